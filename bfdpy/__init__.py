@@ -1,0 +1,80 @@
+"""Read, edit and write ELF, PE/COFF and Mach-O through one model."""
+
+from bfdpy.api import new, open, open_binary
+from bfdpy.arch import Arch
+from bfdpy.codec.limits import limits
+from bfdpy.errors import (
+    AmbiguousNameError,
+    ConversionError,
+    Error,
+    FormatError,
+    InUseError,
+    InvalidValueError,
+    LayoutError,
+    LimitError,
+    LinkError,
+    NotFoundError,
+    RelocationError,
+    SignatureError,
+    SourceChangedError,
+    UnsupportedError,
+)
+from bfdpy.model.binary import Binary
+from bfdpy.model.containers import Archive, Universal
+from bfdpy.model.demangle import demangle
+from bfdpy.model.kinds import (
+    Binding,
+    FileKind,
+    Format,
+    SectionFlag,
+    SectionKind,
+    Selection,
+    SymbolKind,
+    Visibility,
+)
+from bfdpy.model.linkage import Export, Import
+from bfdpy.model.relocations import Fixup, Relocation
+from bfdpy.model.sections import Group, Section, Segment
+from bfdpy.model.symbols import Symbol
+
+__all__ = [
+    "AmbiguousNameError",
+    "Arch",
+    "Archive",
+    "Binary",
+    "Binding",
+    "ConversionError",
+    "Error",
+    "Export",
+    "FileKind",
+    "Fixup",
+    "Format",
+    "FormatError",
+    "Group",
+    "Import",
+    "InUseError",
+    "InvalidValueError",
+    "LayoutError",
+    "LimitError",
+    "LinkError",
+    "NotFoundError",
+    "Relocation",
+    "RelocationError",
+    "Section",
+    "SectionFlag",
+    "SectionKind",
+    "Segment",
+    "Selection",
+    "SignatureError",
+    "SourceChangedError",
+    "Symbol",
+    "SymbolKind",
+    "Universal",
+    "UnsupportedError",
+    "Visibility",
+    "demangle",
+    "limits",
+    "new",
+    "open",
+    "open_binary",
+]

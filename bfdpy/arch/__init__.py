@@ -1,0 +1,73 @@
+"""CPUs. What a CPU's relocations compute is stated here once, for every file format."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+
+from bfdpy.arch.common import common_rows
+from bfdpy.codec.arrays import ByteOrder
+from bfdpy.codec.lazy import lazy
+from bfdpy.errors import InvalidValueError
+from bfdpy.reloc.howto import Howto
+
+__all__ = ["Arch", "get_arch", "named_arch"]
+
+# Each CPU's usual width and byte order, and the module with its own relocation kinds.
+CPUS: dict[str, tuple[int, ByteOrder, str | None]] = {
+    "x86_64": (64, "little", "bfdpy.arch.x86_64"),
+    "i386": (32, "little", "bfdpy.arch.i386"),
+    "aarch64": (64, "little", "bfdpy.arch.aarch64"),
+    "arm": (32, "little", None),
+    "riscv64": (64, "little", None),
+    "riscv32": (32, "little", None),
+    "ppc": (32, "big", None),
+    "ppc64": (64, "big", None),
+    "s390x": (64, "big", None),
+    "mips": (32, "big", None),
+    "mips64": (64, "big", None),
+    "loongarch64": (64, "little", None),
+    "sparc64": (64, "big", None),
+}
+_ALIASES = {"amd64": "x86_64", "arm64": "aarch64", "i686": "i386", "x86": "i386"}
+
+
+@dataclass(frozen=True)
+class Arch:
+    name: str
+    """As "x86_64", "i386", "aarch64", "arm" or "riscv64"; "unknown-N" for machine number N."""
+    bits: int
+    byteorder: ByteOrder
+
+    @lazy
+    def howtos(self) -> tuple[Howto, ...]:
+        """Every relocation kind of this CPU. Row 0 is "unknown"."""
+        rows = {row.kind: row for row in common_rows(self.bits)}
+        if self.name in CPUS and (module := CPUS[self.name][2]):
+            rows |= {row.kind: row for row in import_module(module).ROWS}
+        return tuple(rows.values())
+
+    @lazy
+    def howto_index(self) -> dict[str, int]:
+        return {row.kind: index for index, row in enumerate(self.howtos)}
+
+    def howto(self, kind: str) -> Howto:
+        if kind not in self.howto_index:
+            raise InvalidValueError(f"{self.name} has no relocation kind {kind!r}")
+        return self.howtos[self.howto_index[kind]]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+get_arch = cache(Arch)
+"""The one instance for a name, width and byte order, so that its rows are built once."""
+
+
+def named_arch(name: "str | Arch") -> Arch:
+    """A CPU in its usual width and byte order."""
+    if isinstance(name, Arch):
+        return get_arch(name.name, name.bits, name.byteorder)
+    name = _ALIASES.get(name, name)
+    if name not in CPUS:
+        raise InvalidValueError(f"unknown CPU {name!r}; choose from {', '.join(CPUS)}")
+    return get_arch(name, *CPUS[name][:2])

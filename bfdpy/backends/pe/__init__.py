@@ -1,0 +1,3 @@
+from bfdpy.model.registry import Backend
+
+BACKENDS: tuple[Backend, ...] = ()

@@ -1,0 +1,1 @@
+"""Bytes in and out: bounded reading, records from schemas, strings, LEB128, atomic saving."""

@@ -1,0 +1,87 @@
+"""A file on disk that is read span by span.
+
+It is not mapped: a mapped file that shrinks kills the process, and Windows cannot replace one.
+"""
+
+import io
+import os
+import threading
+import weakref
+
+from bfdpy.errors import SourceChangedError
+
+_MOST_DESCRIPTORS = 128
+_LARGEST_READ = 1 << 30  # Systems cap one read at about 2 GiB.
+_holding: "weakref.WeakSet[LargeFile]" = weakref.WeakSet()
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class LargeFile:
+    """Keeps its descriptor, so that the file may be renamed or replaced meanwhile.
+
+    Once many are open, further ones open their path for each read instead.
+    """
+
+    def __init__(self, path: str, stream: io.FileIO, status: os.stat_result) -> None:
+        self.path = os.path.abspath(path)
+        self.status = status
+        self._lock = threading.Lock()
+        self._stream: io.RawIOBase | io.BytesIO | None = stream
+        if len(_holding) < _MOST_DESCRIPTORS:
+            _holding.add(self)
+        else:
+            stream.close()
+            self._stream = None
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            if isinstance(self._stream, io.BytesIO):
+                return bytes(self._stream.getbuffer()[offset : offset + size])
+            if self._stream is not None:
+                return self._read(self._stream, offset, size)
+        try:
+            with io.FileIO(self.path) as stream:
+                return self._read(stream, offset, size)
+        except FileNotFoundError:
+            raise SourceChangedError(f"{self.path} was removed after it was opened") from None
+
+    def _read(self, stream: io.RawIOBase, offset: int, size: int) -> bytes:
+        if stream.closed:
+            raise SourceChangedError(f"{self.path} has been closed")
+        starts = range(offset, offset + size, _LARGEST_READ)
+        data = b"".join(
+            [_read_at(stream, at, min(_LARGEST_READ, offset + size - at)) for at in starts]
+        )
+        if len(data) != size or _identity(os.fstat(stream.fileno())) != _identity(self.status):
+            raise SourceChangedError(f"{self.path} has changed since it was opened")
+        return data
+
+    def outlive(self, replaced: os.stat_result) -> None:
+        """Stay readable after the file `replaced` is gone, if it is this one."""
+        if not os.path.samestat(replaced, self.status):
+            return
+        if self._stream is None or os.name == "nt":  # Windows does not replace an open file.
+            data = self.read(0, self.status.st_size)
+            with self._lock:
+                self.close()
+                self._stream = io.BytesIO(data)
+
+    def close(self) -> None:
+        if isinstance(self._stream, io.RawIOBase):
+            self._stream.close()
+        _holding.discard(self)
+
+    def __del__(self) -> None:
+        if self._stream is not None:
+            self._stream.close()
+
+
+def _read_at(stream: io.RawIOBase, offset: int, size: int) -> bytes:
+    # Forked processes share the position of a descriptor, so avoid it wherever fork exists.
+    if hasattr(os, "pread"):
+        return os.pread(stream.fileno(), size, offset)
+    stream.seek(offset)
+    return stream.read(size) or b""

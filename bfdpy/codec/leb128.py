@@ -1,0 +1,76 @@
+"""LEB128 numbers (DWARF 5, section 7.6) and the byte streams that hold them."""
+
+from bfdpy.codec.source import Source
+from bfdpy.codec.strings import decode
+from bfdpy.errors import FormatError
+
+_LONGEST = 70  # Ten bytes hold any 64-bit number.
+
+
+def uleb(value: int) -> bytes:
+    out = bytearray()
+    while value > 0x7F:
+        out.append(value & 0x7F | 0x80)
+        value >>= 7
+    out.append(value)
+    return bytes(out)
+
+
+def sleb(value: int) -> bytes:
+    out = bytearray()
+    while not -0x40 <= value < 0x40:
+        out.append(value & 0x7F | 0x80)
+        value >>= 7
+    out.append(value & 0x7F)
+    return bytes(out)
+
+
+class Cursor:
+    """Reads a stream of bytes, numbers and names from the front."""
+
+    __slots__ = ("_field", "_offset", "_source", "data", "position")
+
+    def __init__(self, source: Source, offset: int, size: int, field: str) -> None:
+        self.data = source.read(offset, size, field)
+        self.position = 0
+        self._source, self._offset, self._field = source, offset, field
+
+    def __bool__(self) -> bool:
+        return self.position < len(self.data)
+
+    def error(self, problem: str, value: object = None) -> FormatError:
+        return self._source.error(problem, self._offset + self.position, self._field, value)
+
+    def check_limit(self, limit: str, amount: int) -> None:
+        self._source.check_limit(limit, amount, self._offset + self.position, self._field)
+
+    def byte(self) -> int:
+        try:
+            value = self.data[self.position]
+        except IndexError:
+            raise self.error("the stream ends too early") from None
+        self.position += 1
+        return value
+
+    def uleb(self) -> int:
+        value = shift = 0
+        while (byte := self.byte()) & 0x80:
+            value |= (byte & 0x7F) << shift
+            shift += 7
+            if shift == _LONGEST:
+                raise self.error("a LEB128 number is wider than 64 bits")
+        return value | byte << shift
+
+    def sleb(self) -> int:
+        start = self.position
+        value = self.uleb()
+        sign = 1 << (7 * (self.position - start) - 1)
+        return (value ^ sign) - sign
+
+    def string(self) -> str:
+        start = self.position
+        end = self.data.find(0, start)
+        if end < 0:
+            raise self.error("a name has no terminator")
+        self.position = end + 1
+        return decode(self.data[start:end])

@@ -1,0 +1,20 @@
+"""Ceilings on work that a file's size does not bound."""
+
+
+class Limits:
+    """Each is far above what real files need. Assign to `bfdpy.limits.<name>` to change one."""
+
+    __slots__ = ("depth", "expanded_bytes", "items", "name_bytes")
+
+    def __init__(self) -> None:
+        self.expanded_bytes = 2 << 30
+        """One decompressed section, or one run of zero-fill that has to be materialised."""
+        self.items = 8_000_000
+        """Rows that one packed stream (opcodes, RELR, a trie) may expand to."""
+        self.name_bytes = 512 << 20
+        """The names of one table, added up. Names can share bytes in the file."""
+        self.depth = 16
+        """Containers within containers, and directories within directories."""
+
+
+limits = Limits()

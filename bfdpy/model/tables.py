@@ -1,0 +1,199 @@
+"""The columns that a backend provides for each collection, and the edits that it may take on."""
+
+from collections.abc import Iterable, Sequence, Set
+from typing import ClassVar, NamedTuple
+
+from bfdpy.model.kinds import (
+    NO_ID,
+    UNDEFINED,
+    Binding,
+    SectionFlag,
+    SectionKind,
+    Selection,
+    SymbolKind,
+    Visibility,
+)
+from bfdpy.model.table import Constant, Table, derived
+
+
+class NewSection(NamedTuple):
+    name: str
+    data: bytes
+    """Empty if the section is zero-filled."""
+    size: int
+    kind: SectionKind
+    flags: frozenset[SectionFlag]
+    alignment: int = 1
+    entry_size: int = 0
+
+
+class NewSymbol(NamedTuple):
+    name: str
+    section: int = UNDEFINED
+    """A section's id, or UNDEFINED, ABSOLUTE or COMMON."""
+    offset: int = 0
+    size: int = 0
+    binding: Binding = Binding.GLOBAL
+    kind: SymbolKind = SymbolKind.NONE
+    visibility: Visibility = Visibility.DEFAULT
+    alignment: int = 0
+
+
+class SectionTable(Table):
+    noun = "section"
+    name = Constant("")
+    address = Constant(0)
+    size = Constant(0)
+    alignment = Constant(1)
+    kind = Constant(SectionKind.OTHER)
+    flags = Constant(frozenset())
+    entry_size = Constant(0)
+    group = Constant(NO_ID)
+    file_offset = Constant(0)
+    file_size = Constant(0)
+    """The bytes that the file holds, and 0 for a zero-filled section."""
+    replacement = Constant(None)
+    """New contents that have no place in the file yet."""
+
+    def data(self, id: int) -> bytes:
+        replacement: bytes | None = self.replacement[id]
+        if replacement is not None:
+            return replacement
+        size = self.file_size[id]
+        field = f"contents of section {self.name[id]!r}"
+        return self.file.read_span(self.file_offset[id], size, field) if size else b""
+
+    def add(self, new: NewSection) -> int:
+        raise self.refusal("add")
+
+    def set_data(self, id: int, data: bytes) -> None:
+        """Also resizes. A zero-filled section is resized by `set_size` instead."""
+        raise self.refusal("replace the contents of")
+
+    def companions(self, id: int) -> Iterable[int]:
+        """Sections that only describe this one, and so are removed with it."""
+        return ()
+
+    def user_of(self, id: int, leaving: Set[int]) -> str | None:
+        """Describe something native that needs the section once the `leaving` ones are gone."""
+        return None
+
+
+class SymbolTable(Table):
+    """Unlisted rows can serve as relocation targets: see `for_section`."""
+
+    noun = "symbol"
+    label_prefixes: ClassVar[tuple[str, ...]] = ()
+    """How the names start that assemblers give to local places, rather than to things."""
+    name_prefix = ""
+    """What the platform's C compiler puts before a name."""
+
+    name = Constant("")
+    section = Constant(UNDEFINED)
+    offset = Constant(0)
+    address = Constant(0)
+    size = Constant(0)
+    alignment = Constant(0)
+    binding = Constant(Binding.GLOBAL)
+    kind = Constant(SymbolKind.NONE)
+    visibility = Constant(Visibility.DEFAULT)
+    version = Constant(None)
+    is_default_version = Constant(True)
+    library = Constant(None)
+
+    @derived("section")
+    def is_defined(self, section: int) -> bool:
+        return section != UNDEFINED
+
+    def prefer(self, ids: Sequence[int]) -> Sequence[int]:
+        def rank(id: int) -> tuple[bool, ...]:
+            return (
+                self.kind[id] not in (SymbolKind.DEBUG, SymbolKind.FILE),
+                self.binding[id] != Binding.LOCAL,
+                self.is_defined[id],
+                self.is_default_version[id],
+            )
+
+        best = max(map(rank, ids))
+        return [id for id in ids if rank(id) == best]
+
+    def add(self, new: Sequence[NewSymbol]) -> Sequence[int]:
+        raise self.refusal("add")
+
+    def move(self, id: int, section: int, offset: int) -> None:
+        raise self.refusal("move")
+
+    def for_section(self, section: int) -> int:
+        """A symbol of kind "section" at the section's start, made if there is none."""
+        raise self.refusal("add")
+
+    def stand_ins(self, section: int) -> Iterable[int]:
+        """The unlisted symbols that relocations use to refer to the section."""
+        return ()
+
+    def user_of(self, id: int, leaving: Set[int]) -> str | None:
+        """Describe something native that needs the symbol once the `leaving` sections are gone."""
+        return None
+
+    def is_needed(self, id: int) -> bool:
+        """Whether stripping keeps this local symbol although nothing refers to it."""
+        return False
+
+
+class GroupTable(Table):
+    """Its members are the sections whose "group" column holds the group's id."""
+
+    noun = "group"
+    name = Constant("")
+    address = Constant(0)
+    symbol = Constant(NO_ID)
+    selection = Constant(Selection.ANY)
+
+    def add(self, symbol: int, sections: Sequence[int], selection: Selection) -> int:
+        raise self.refusal("add")
+
+
+class SegmentTable(Table):
+    noun = "segment"
+    name = Constant("")
+    address = Constant(0)
+    size = Constant(0)
+    permissions = Constant("---")
+    alignment = Constant(1)
+    file_offset = Constant(0)
+    file_size = Constant(0)
+
+    @derived("address")
+    def load_address(self, address: int) -> int:
+        return address
+
+
+class ImportTable(Table):
+    noun = "import"
+    name = Constant(None)
+    library = Constant(None)
+    ordinal = Constant(None)
+    version = Constant(None)
+    weak = Constant(False)
+    is_delayed = Constant(False)
+    address = Constant(0)
+
+    def add(self, name: str | None, library: str | None, ordinal: int | None, weak: bool) -> int:
+        raise self.refusal("add")
+
+
+class ExportTable(Table):
+    noun = "export"
+    name = Constant(None)
+    address = Constant(0)
+    ordinal = Constant(None)
+    version = Constant(None)
+    is_default_version = Constant(True)
+    forward = Constant(None)
+    weak = Constant(False)
+
+    def prefer(self, ids: Sequence[int]) -> Sequence[int]:
+        return [id for id in ids if self.is_default_version[id]] or ids
+
+    def add(self, name: str, address: int | None, forward: str | None, ordinal: int | None) -> int:
+        raise self.refusal("add")

@@ -1,0 +1,1 @@
+"""A relocation is data: an expression, the field that stores it, and a check on its range."""

@@ -1,0 +1,67 @@
+"""Addends that are stored in the bytes being relocated.
+
+Each function takes the rows of one native type. `offsets` index `data`, and the caller has
+checked that every field lies inside it.
+"""
+
+import numpy as np
+
+from bfdpy.codec.arrays import Array, Buffer, ByteOrder
+from bfdpy.errors import RelocationError
+from bfdpy.reloc.field import Field
+from bfdpy.reloc.howto import Howto, NativeType, Range, either, signed, unsigned
+
+
+def addend_field(native: NativeType, howto: Howto) -> Field | None:
+    return native.addend_field or howto.field
+
+
+def read_addends(
+    native: NativeType, howto: Howto, data: Buffer, offsets: Array, byteorder: ByteOrder
+) -> Array:
+    field = addend_field(native, howto)
+    if field is None:
+        return np.zeros(len(offsets), np.int64)
+    return field.read(data, offsets, byteorder, native.signed) - native.bias
+
+
+def write_addends(
+    native: NativeType,
+    howto: Howto,
+    data: Buffer,
+    offsets: Array,
+    byteorder: ByteOrder,
+    addends: Array,
+) -> None:
+    check_addends(native, howto, addends)
+    if field := addend_field(native, howto):
+        field.write(data, offsets, byteorder, addends + native.bias)
+
+
+def addends_fit(native: NativeType, howto: Howto, addends: Array) -> Array:
+    (low, high), step = _storable(native, howto)
+    fits: Array = (addends >= low) & (addends <= high) & ((addends + native.bias) % step == 0)
+    return fits
+
+
+def check_addends(native: NativeType, howto: Howto, addends: Array) -> None:
+    misfits = addends[~addends_fit(native, howto, addends)]
+    if len(misfits):
+        (low, high), step = _storable(native, howto)
+        steps = f", in steps of {step}" if step > 1 else ""
+        raise RelocationError(
+            f"{native.name} cannot store the addend {misfits[0]}: it takes {low} to {high}{steps}"
+        )
+
+
+def _storable(native: NativeType, howto: Howto) -> tuple[Range, int]:
+    field = addend_field(native, howto)
+    if field is None:
+        return Range(0, 0), 1
+    if field.bits == 64:
+        return signed(64), field.alignment
+    if howto.range is None and field.bits == 8 * field.size:  # The sum wraps at this width too.
+        low, high = either(field.bits)
+    else:
+        low, high = (signed if native.signed else unsigned)(field.bits)
+    return Range(low - native.bias, high - native.bias), field.alignment
