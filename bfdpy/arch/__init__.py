@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from types import ModuleType
 
 from bfdpy.arch.common import common_rows
 from bfdpy.codec.arrays import ByteOrder
@@ -17,16 +18,21 @@ CPUS: dict[str, tuple[int, ByteOrder, str | None]] = {
     "x86_64": (64, "little", "bfdpy.arch.x86_64"),
     "i386": (32, "little", "bfdpy.arch.i386"),
     "aarch64": (64, "little", "bfdpy.arch.aarch64"),
-    "arm": (32, "little", None),
-    "riscv64": (64, "little", None),
-    "riscv32": (32, "little", None),
-    "ppc": (32, "big", None),
-    "ppc64": (64, "big", None),
-    "s390x": (64, "big", None),
-    "mips": (32, "big", None),
-    "mips64": (64, "big", None),
-    "loongarch64": (64, "little", None),
-    "sparc64": (64, "big", None),
+    "arm": (32, "little", "bfdpy.arch.arm"),
+    "riscv64": (64, "little", "bfdpy.arch.riscv"),
+    "riscv32": (32, "little", "bfdpy.arch.riscv"),
+    "ppc": (32, "big", "bfdpy.arch.ppc"),
+    "ppc64": (64, "big", "bfdpy.arch.ppc"),
+    "s390": (32, "big", "bfdpy.arch.s390"),
+    "s390x": (64, "big", "bfdpy.arch.s390"),
+    "mips": (32, "big", "bfdpy.arch.mips"),
+    "mips64": (64, "big", "bfdpy.arch.mips"),
+    "loongarch32": (32, "little", "bfdpy.arch.loongarch"),
+    "loongarch64": (64, "little", "bfdpy.arch.loongarch"),
+    "sparc": (32, "big", "bfdpy.arch.sparc"),
+    "sparc64": (64, "big", "bfdpy.arch.sparc"),
+    "m68k": (32, "big", "bfdpy.arch.m68k"),
+    "bpf": (64, "little", None),
 }
 _ALIASES = {"amd64": "x86_64", "arm64": "aarch64", "i686": "i386", "x86": "i386"}
 
@@ -42,9 +48,18 @@ class Arch:
     def howtos(self) -> tuple[Howto, ...]:
         """Every relocation kind of this CPU. Row 0 is "unknown"."""
         rows = {row.kind: row for row in common_rows(self.bits)}
-        if self.name in CPUS and (module := CPUS[self.name][2]):
-            rows |= {row.kind: row for row in import_module(module).ROWS}
+        rows |= {row.kind: row for row in getattr(self._module, "ROWS", ())}
         return tuple(rows.values())
+
+    @property
+    def dtp_bias(self) -> int:
+        """How far into a module's TLS block the origin of its offsets, the term DTP, lies."""
+        return getattr(self._module, "DTP_BIAS", 0)
+
+    @lazy
+    def _module(self) -> ModuleType | None:
+        name = CPUS[self.name][2] if self.name in CPUS else None
+        return import_module(name) if name else None
 
     @lazy
     def howto_index(self) -> dict[str, int]:

@@ -69,14 +69,28 @@ def _page_of(kind: str, address: Expression) -> Howto:
     return Howto(kind, page(address) - page(P), ADRP, signed(33))
 
 
-def _movw(prefix: str, value: Expression) -> list[Howto]:
-    """MOVZ and MOVK build a number 16 bits at a time; "_nc" parts have higher ones after them."""
-    parts = [instruction((16 * part, 16, 5)) for part in range(4)]
-    return [
-        *(Howto(f"{prefix}_g{n}", value, parts[n], unsigned(16 * n + 16)) for n in range(3)),
-        *(Howto(f"{prefix}_g{n}_nc", value, parts[n]) for n in range(3)),
-        Howto(f"{prefix}_g3", value, parts[3]),
-    ]
+class SignedMove(Field):
+    """A MOVZ, or for a negative value a MOVN of its complement. A MOVK stays a MOVK."""
+
+    _KEEP, _ZERO = 29, 30  # Bits of the opcode: MOVN has neither and MOVK both.
+
+    def pack(self, values: Array, stored: Array) -> Array:
+        negate = values >> 63 & ~(stored >> self._KEEP)
+        opcode = stored & ~np.uint64(1 << self._ZERO) | (negate ^ 1) << self._ZERO
+        return super().pack(np.where(negate, ~values, values), opcode)
+
+
+def _moves(prefix: str, value: Expression, is_signed: bool) -> list[Howto]:
+    """Moves build a number 16 bits at a time; "_nc" parts have higher ones beside them."""
+    rows = []
+    for part in range(4):
+        plain, top = instruction((16 * part, 16, 5)), 16 * part + 16
+        field = SignedMove(4, plain.slices, byteorder="little") if is_signed else plain
+        fits = None if top == 64 else signed(top + 1) if is_signed else unsigned(top)
+        rows.append(Howto(f"{prefix}_g{part}", value, field, fits))
+        if fits:
+            rows.append(Howto(f"{prefix}_g{part}_nc", value, plain))
+    return rows
 
 
 ROWS = (
@@ -91,7 +105,9 @@ ROWS = (
     _page_of("page21", S + A),
     Howto("page21_nc", page(S + A) - page(P), ADRP),
     *_low_bits("", S + A),
-    *_movw("abs", S + A),
+    *_moves("abs", S + A, is_signed=False),
+    *_moves("abs_signed", S + A, is_signed=True),
+    *_moves("pcrel", S + A - P, is_signed=True),
     _page_of("got_page21", G + A),
     Howto("got_lo12", G + A, scaled_offset(3)),
     Howto("got_lo15", G + A - page(GOT), scaled_offset(3, 15), unsigned(15)),
@@ -101,7 +117,8 @@ ROWS = (
     Howto("tpoff_hi12", S + A - TP, HIGH12, unsigned(24)),
     Howto("tpoff12", S + A - TP, IMM12, unsigned(12)),
     *_low_bits("tpoff_", S + A - TP),
-    *_movw("tpoff", S + A - TP),
+    *_moves("tpoff", S + A - TP, is_signed=True),
+    *_moves("dtpoff", S + A - DTP, is_signed=True),
     Howto("dtpoff_hi12", S + A - DTP, HIGH12, unsigned(24)),
     *_low_bits("dtpoff_", S + A - DTP),
     _page_of("tls_ie_page21", G_TP + A),
@@ -114,6 +131,8 @@ ROWS = (
     _page_of("tls_desc_page21", G_DESC + A),
     Howto("tls_desc_lo12", G_DESC + A, IMM12),
     Howto("tls_desc_lo12_ldst64", G_DESC + A, scaled_offset(3)),
+    Howto("tls_desc_literal19", G_DESC + A - P, IMM19, signed(21)),
+    Howto("tls_desc_adr21", G_DESC + A - P, ADR, signed(21)),
     Howto("tls_desc_call"),
     _page_of("tlv_page21", G_TLV + A),
     Howto("tlv_lo12", G_TLV + A, scaled_offset(3)),

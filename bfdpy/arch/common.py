@@ -18,8 +18,8 @@ from bfdpy.reloc.expression import (
     S,
     Z,
 )
-from bfdpy.reloc.field import data
-from bfdpy.reloc.howto import Howto, Range, either, signed, unsigned
+from bfdpy.reloc.field import ULEB128, Field, data
+from bfdpy.reloc.howto import Howto, Range, Role, either, signed, unsigned
 
 
 def common_rows(pointer_bits: int) -> list[Howto]:
@@ -41,6 +41,8 @@ def common_rows(pointer_bits: int) -> list[Howto]:
         *(row(f"got_pcrel{bits}", G + A - P, bits, signed(bits)) for bits in (32, 64)),
         *(row(f"tpoff{bits}", S + A - TP, bits, signed(bits)) for bits in (32, 64)),
         *(row(f"dtpoff{bits}", S + A - DTP, bits, signed(bits)) for bits in (32, 64)),
+        row("tpoff", S + A - TP, pointer_bits),
+        row("dtpoff", S + A - DTP, pointer_bits),
         row("got_abs64", G + A, 64),
         row("plt_pcrel32", L + A - P, 32, signed(32)),
         row("image_relative32", S + A - IMAGE, 32, unsigned(32)),
@@ -49,10 +51,27 @@ def common_rows(pointer_bits: int) -> list[Howto]:
         # At load time. The addend of "relative" and "ifunc" is the target's address as linked.
         row("relative", SLIDE + A, pointer_bits),
         row("relative32", SLIDE + A, 32, unsigned(32)),
+        row("relative64", SLIDE + A, 64),
         row("ifunc", SLIDE + A, pointer_bits),
         row("got_slot", S + A, pointer_bits),
         row("jump_slot", S + A, pointer_bits),
         row("tls_module", MODULE, pointer_bits),
         Howto("tls_descriptor"),
         Howto("copy"),
+    ]
+
+
+def sum_rows() -> list[Howto]:
+    """For CPUs whose linkers shorten code, so that no distance within it is known before.
+
+    The distance between two labels is then two relocations at one place: an "add" or "set" of
+    the first and a "sub" of the second.
+    """
+    fields = {"6": Field(1, ((0, 6, 0),)), "_uleb128": ULEB128}
+    fields |= {str(bits): data(bits) for bits in (8, 16, 32, 64)}
+    steps = (("add", S + A, Role.ADD), ("sub", -(S + A), Role.ADD), ("set", S + A, Role.SET))
+    return [
+        Howto(step + width, value, field, role=role)
+        for step, value, role in steps
+        for width, field in fields.items()
     ]

@@ -1,19 +1,47 @@
 """i386: System V psABI, "Relocation Types".
 
 Only branches are PC-relative, so position-independent code reaches data from a register that
-holds the GOT's address. Addresses wrap at 32 bits, and nothing of that width overflows.
+holds the GOT's address. An instruction without a base register takes a slot's own address
+instead, under the same type. Addresses wrap at 32 bits, and nothing of that width overflows.
 """
 
 import numpy as np
 
 from bfdpy.codec.arrays import Array, Buffer
-from bfdpy.reloc.expression import G_DESC, G_GD, G_LD, G_TLV, G_TP, GOT, TP, A, G, L, M, P, S
+from bfdpy.reloc.expression import (
+    G_DESC,
+    G_GD,
+    G_LD,
+    G_TLV,
+    G_TP,
+    GOT,
+    PREVIOUS,
+    TP,
+    A,
+    G,
+    L,
+    M,
+    P,
+    S,
+    function,
+)
 from bfdpy.reloc.field import data
-from bfdpy.reloc.howto import Howto
+from bfdpy.reloc.howto import Howto, signed
+
+_MODRM_ADDRESSING, _NO_BASE_REGISTER = 0xC7, 0x05
+
+
+def _base_register(got: Array, modrm: Array) -> Array:
+    return np.where(modrm & _MODRM_ADDRESSING == _NO_BASE_REGISTER, 0, got)
+
+
+_SLOT = G + A - function("base_register", _base_register, GOT, PREVIOUS)
 
 ROWS = (
     Howto("call", L + A - P, data(32)),
-    Howto("got32_relax", G + A - GOT, data(32)),
+    Howto("pcrel16", S + A - P, data(16), signed(17)),  # 16-bit code wraps within its segment.
+    Howto("got32", _SLOT, data(32)),
+    Howto("got32_relax", _SLOT, data(32)),
     Howto("tpoff32_negated", TP - S + A, data(32)),
     Howto("tls_gd", G_GD + A - GOT, data(32)),
     Howto("tls_ld", G_LD + A - GOT, data(32)),

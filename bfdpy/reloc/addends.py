@@ -8,12 +8,12 @@ import numpy as np
 
 from bfdpy.codec.arrays import Array, Buffer, ByteOrder
 from bfdpy.errors import RelocationError
-from bfdpy.reloc.field import Field
+from bfdpy.reloc.field import NO_ADDEND, Field
 from bfdpy.reloc.howto import Howto, NativeType, Range, either, signed, unsigned
 
 
 def addend_field(native: NativeType, howto: Howto) -> Field | None:
-    return native.addend_field or howto.field
+    return None if native.addend_field is NO_ADDEND else native.addend_field or howto.field
 
 
 def read_addends(

@@ -1,5 +1,6 @@
 """The rows that describe relocations: neutral ones by CPU, and a format's names for them."""
 
+from enum import Enum, auto
 from typing import NamedTuple
 
 from bfdpy.reloc.expression import Expression
@@ -26,6 +27,18 @@ def either(bits: int) -> Range:
     return Range(signed(bits).low, unsigned(bits).high)
 
 
+class Role(Enum):
+    """How a relocation's value bears on others."""
+
+    ALONE = auto()
+    ANCHOR = auto()
+    """Others may name its place as their symbol, and take its value as their term ANCHOR."""
+    ADD = auto()
+    """Added to what is at the place, along with every other ADD there."""
+    SET = auto()
+    """Takes the place of the stored number as the start of such a sum."""
+
+
 class Howto(NamedTuple):
     """One kind of relocation. Without an expression it only marks a place."""
 
@@ -33,6 +46,7 @@ class Howto(NamedTuple):
     expression: Expression | None = None
     field: Field | None = None
     range: Range | None = None
+    role: Role = Role.ALONE
 
 
 class NativeType(NamedTuple):
