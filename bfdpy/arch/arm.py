@@ -45,7 +45,7 @@ class ArmCall(Field):
 
     def unpack(self, stored: Array) -> Array:
         low_bits = np.where(self._is_blx(stored), (stored >> self._OPCODE & 1) << 1 | _THUMB_BIT, 0)
-        return super().unpack(stored) | low_bits  # type: ignore[no-any-return]
+        return super().unpack(stored) | low_bits
 
     def _is_blx(self, stored: Array) -> Array:
         return stored >> self._OPCODE + 1 == self._BLX >> 1  # type: ignore[no-any-return]
@@ -75,7 +75,7 @@ class ThumbBranch(Thumb32):
         return self._invert(super().unpack(stored))
 
     def _invert(self, values: Array) -> Array:
-        return values ^ (~values >> 24 & 1) * (0b11 << 22)  # type: ignore[no-any-return]
+        return values ^ (~values >> 24 & 1) * (0b11 << 22)
 
 
 class Literal(Field):

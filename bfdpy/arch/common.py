@@ -19,7 +19,7 @@ from bfdpy.reloc.expression import (
     Z,
 )
 from bfdpy.reloc.field import ULEB128, Field, data
-from bfdpy.reloc.howto import Howto, Range, Role, either, signed, unsigned
+from bfdpy.reloc.howto import UNKNOWN, Howto, Range, Role, either, signed, unsigned
 
 
 def common_rows(pointer_bits: int) -> list[Howto]:
@@ -29,7 +29,7 @@ def common_rows(pointer_bits: int) -> list[Howto]:
 
     widths = (8, 16, 32, 64)
     return [
-        Howto("unknown"),
+        UNKNOWN,
         Howto("none"),
         *(row(f"abs{bits}", S + A, bits, either(bits)) for bits in widths),
         *(row(f"pcrel{bits}", S + A - P, bits, signed(bits)) for bits in widths),

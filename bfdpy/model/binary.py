@@ -1,7 +1,7 @@
 """One object, program, library or core file, whatever its format."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bfdpy.arch import Arch
 from bfdpy.codec.patchwork import Patchwork
@@ -16,6 +16,10 @@ from bfdpy.model.native import NativeFile
 from bfdpy.model.relocations import Fixups, Relocations
 from bfdpy.model.sections import Groups, Section, Sections, Segments
 from bfdpy.model.symbols import Symbol, Symbols
+
+if TYPE_CHECKING:
+    from bfdpy.model.rebasing import Rebased
+    from bfdpy.model.relocating import Addresses, GivenTerms
 
 
 class Binary(Document):
@@ -182,6 +186,28 @@ class Binary(Document):
         if section is None or address + size > section.address + section.size:
             raise InvalidValueError(f"no section holds {size} bytes at {address:#x}")
         return section, address - section.address
+
+    def relocated(
+        self,
+        which: Iterable[Section | str],
+        sections: "Addresses | None" = None,
+        symbols: "Addresses | None" = None,
+        terms: "GivenTerms | None" = None,
+    ) -> list[bytes]:
+        """The contents of `which` sections with their relocations applied.
+
+        `sections` and `symbols` give addresses, by item or name, in place of the file's own.
+        `terms` gives what only a linker knows, as `{"GOT": 0x3000, "G": {"puts": 0x3018}}`.
+        """
+        from bfdpy.model.relocating import relocated
+
+        return relocated(self, which, sections, symbols, terms)
+
+    def rebased(self, base: int, symbols: "Addresses | None" = None) -> "Rebased":
+        """The image's memory with `base_address` moved to `base`, and its fixups applied."""
+        from bfdpy.model.rebasing import rebased
+
+        return rebased(self, base, symbols)
 
     def strip(self, debug_only: bool = False) -> None:
         """Remove debug data and, unless `debug_only`, the symbols that nothing needs."""

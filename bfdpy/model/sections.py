@@ -24,6 +24,7 @@ from bfdpy.model.tables import NewSection
 
 if TYPE_CHECKING:
     from bfdpy.model.item import Attribute
+    from bfdpy.model.relocating import Addresses, GivenTerms
     from bfdpy.model.symbols import Symbol
 
 
@@ -85,6 +86,15 @@ class Section(Item):
     @property
     def relocations(self) -> SectionRelocations:
         return SectionRelocations(self._owner.binary, self._id)
+
+    def relocated(
+        self,
+        sections: "Addresses | None" = None,
+        symbols: "Addresses | None" = None,
+        terms: "GivenTerms | None" = None,
+    ) -> bytes:
+        """`data` with the relocations applied. See `Binary.relocated`."""
+        return self._owner.binary.relocated([self], sections, symbols, terms)[0]
 
     @property
     def symbols(self) -> "list[Symbol]":

@@ -71,7 +71,7 @@ class Rounded(Field):
 
     def unpack(self, stored: Array) -> Array:
         values = super().unpack(stored)
-        return values - self._carry(values)  # type: ignore[no-any-return]
+        return values - self._carry(values)
 
     def _carry(self, values: Array) -> Array:
         split = self.slices[0][0]
@@ -105,7 +105,8 @@ _LONGEST_ULEB = 10  # Bytes that hold any 64-bit number.
 
 def _uleb_bytes(octets: Array, offsets: Array) -> list[Array]:
     """The rows that have a first byte, those that have a second, and so on."""
-    reaching, rows = [], np.arange(len(offsets))
+    reaching: list[Array] = []
+    rows = np.arange(len(offsets))
     while len(rows) and len(reaching) < _LONGEST_ULEB:
         at = offsets[rows] + len(reaching)
         reaching.append(rows)

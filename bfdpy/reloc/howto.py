@@ -49,6 +49,9 @@ class Howto(NamedTuple):
     role: Role = Role.ALONE
 
 
+UNKNOWN = Howto("unknown")
+
+
 class NativeType(NamedTuple):
     """A format's relocation type, as one of its CPU's kinds."""
 
