@@ -1,0 +1,5 @@
+import sys
+
+from bfdpy.cli import main
+
+sys.exit(main())
