@@ -1,0 +1,1 @@
+"""Measurements and checks on real files. Run each as `python -m benchmarks.<name>`."""
