@@ -33,8 +33,10 @@ from bfdpy.model.kinds import (
     Visibility,
 )
 from bfdpy.model.linkage import Export, Import
+from bfdpy.model.members import Flavor, Member
 from bfdpy.model.relocations import Fixup, Relocation
 from bfdpy.model.sections import Group, Section, Segment
+from bfdpy.model.slices import Slice
 from bfdpy.model.symbols import Symbol
 
 __all__ = [
@@ -48,6 +50,7 @@ __all__ = [
     "Export",
     "FileKind",
     "Fixup",
+    "Flavor",
     "Format",
     "FormatError",
     "Group",
@@ -57,6 +60,7 @@ __all__ = [
     "LayoutError",
     "LimitError",
     "LinkError",
+    "Member",
     "NotFoundError",
     "Relocation",
     "RelocationError",
@@ -66,6 +70,7 @@ __all__ = [
     "Segment",
     "Selection",
     "SignatureError",
+    "Slice",
     "SourceChangedError",
     "Symbol",
     "SymbolKind",

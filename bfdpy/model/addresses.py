@@ -36,11 +36,11 @@ def symbol_at(symbols: SymbolTable, address: int, section: int | None) -> int:
         return NO_ID
     while index >= 0 and address < int(reach[index]):
         id = int(ids[index])
-        if address < symbols.address[id] + symbols.size[id]:
+        if address < int(starts[index]) + symbols.size[id]:
             return id
         index -= 1
     id = int(ids[nearest])
-    reaches = section is not None or symbols.address[id] == address
+    reaches = section is not None or int(starts[nearest]) == address
     return id if reaches and not symbols.size[id] else NO_ID
 
 
@@ -48,15 +48,15 @@ def _by_address(symbols: SymbolTable, section: int) -> tuple[Array, Array, Array
     """A section's symbols, best last among equals; their addresses; the furthest end so far."""
     key = ("by address", section)
     if key not in symbols.memo:
-        name, address, size = symbols.name, symbols.address, symbols.size
+        name, start_of, size = symbols.name, symbols.start_of, symbols.size
         kind, binding = symbols.kind, symbols.binding
 
         def rank(id: int) -> tuple[int, ...]:
             is_label = name[id].startswith(symbols.label_prefixes)
-            return address[id], size[id] > 0, not is_label, _PREFERENCE[binding[id]], -id
+            return start_of(id), size[id] > 0, not is_label, _PREFERENCE[binding[id]], -id
 
         found = (id for id in symbols.where("section", section) if kind[id] not in _NOT_THINGS)
         ids = np.array(sorted(found, key=rank), np.int64)
-        starts = symbols.array("address")[ids]
+        starts = np.fromiter(map(start_of, ids.tolist()), np.uint64)
         symbols.memo[key] = ids, starts, np.maximum.accumulate(starts + symbols.array("size")[ids])
     return symbols.memo[key]  # type: ignore[no-any-return]

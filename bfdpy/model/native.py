@@ -82,6 +82,11 @@ class NativeFile:
         return 0
 
     @property
+    def is_movable(self) -> bool:
+        """Whether the image may be loaded at another address."""
+        return True
+
+    @property
     def entry(self) -> int | None:
         return None
 

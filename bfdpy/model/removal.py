@@ -20,12 +20,16 @@ def remove_symbols(file: "NativeFile", symbols: SymbolTable, ids: Sequence[int])
     symbols.remove(ids)
 
 
-def remove_sections(file: "NativeFile", ids: Iterable[int]) -> None:
+def remove_sections(file: "NativeFile", ids: Iterable[int], with_all_symbols: bool = False) -> None:
+    """`with_all_symbols` says that the symbol table goes too, so its symbols stop nothing."""
     sections, symbols = file.section_table, file.symbol_table
     relocations, groups = file.relocation_table, file.group_table
     leaving = _with_companions(file, ids)
     for id in sorted(leaving):
-        if user := _section_user(file, id, leaving):
+        user = None if with_all_symbols else _use_of_symbols(file, id, leaving)
+        if native_user := sections.user_of(id, leaving):
+            user = user or f"{native_user} refers to it"
+        if user:
             raise InUseError(f"cannot remove section {sections.name[id]!r}: {user}")
     their_symbols = [symbol for id in leaving for symbol in symbols.where("section", id)]
     their_relocations = [row for id in leaving for row in relocations.where("section", id)]
@@ -85,7 +89,7 @@ def symbol_user(
     return symbols.user_of(id, leaving)
 
 
-def _section_user(file: "NativeFile", id: int, leaving: Set[int]) -> str | None:
+def _use_of_symbols(file: "NativeFile", id: int, leaving: Set[int]) -> str | None:
     symbols = file.symbol_table
     defined = symbols.where("section", id)
     for symbol in (*defined, *symbols.stand_ins(id)):
@@ -94,8 +98,7 @@ def _section_user(file: "NativeFile", id: int, leaving: Set[int]) -> str | None:
     for symbol in defined:
         if symbols.binding[symbol] != Binding.LOCAL:
             return f"it defines the {symbols.binding[symbol]} symbol {symbols.name[symbol]!r}"
-    user = file.section_table.user_of(id, leaving)
-    return user and f"{user} refers to it"
+    return None
 
 
 def _with_companions(file: "NativeFile", ids: Iterable[int]) -> set[int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bfdpy.codec.limits import limits
 from bfdpy.errors import AmbiguousNameError, InvalidValueError
@@ -158,22 +158,11 @@ class Sections(NamedCollection[Section]):
     def at(self, address: int) -> Section | None:
         """The loaded section that holds the address."""
         table = self.table
-        starts, sizes = table.array("address"), table.array("size")
-        address = checks.unsigned(address)
-        found = [
-            id
-            for id in ((starts <= address) & (address - starts < sizes)).nonzero()[0].tolist()
-            if table.is_listed(id) and _takes_memory(table, id)
-        ]
+        found = table.holding(checks.unsigned(address))
         if len(found) > 1:
             names = ", ".join(repr(table.name[id]) for id in found[:4])
             raise AmbiguousNameError(f"several sections lie at {address:#x}: {names}")
         return self.item(found[0]) if found else None
-
-
-def _takes_memory(sections: Any, id: int) -> bool:
-    # Thread-local bss is only a size: whatever follows it has the same address.
-    return SectionFlag.ALLOC in sections.flags[id] and sections.kind[id] != SectionKind.TLS_BSS
 
 
 def _check_zeros(kind: SectionKind, data: bytes) -> None:
@@ -208,7 +197,7 @@ class Segment(Item):
         return [
             section
             for section in self._owner.binary.sections
-            if start <= section.address < end and _takes_memory(section._owner.table, section._id)
+            if start <= section.address < end and section._owner.table.takes_memory(section._id)
         ]
 
 

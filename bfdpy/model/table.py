@@ -75,7 +75,9 @@ class Table:
     _declared: ClassVar[dict[str, Column]] = {}
 
     def __init_subclass__(cls) -> None:
-        inherited = dict(cls._declared)
+        inherited: dict[str, Column] = {}
+        for base in reversed(cls.__bases__):
+            inherited |= getattr(base, "_declared", {})
         for name, value in vars(cls).items():
             if isinstance(value, Column):
                 if name in inherited and value.compute:
@@ -102,6 +104,7 @@ class Table:
         self.memo: dict[Any, Any] = {}
         """For results computed from the whole table. Any edit empties it."""
         self._arrays: dict[str, Array] = {}
+        self._dtypes: dict[str, Any] = {}
         self._indexes: dict[str, dict[Any, list[int]]] = {}
         self._order: Sequence[int] = range(count) if listed is None else listed
         self._rising = True
@@ -258,6 +261,13 @@ class Table:
                 for column, index in self._indexes.items():
                     index[self.values(column)[id]].remove(id)
 
+    def enlist(self, id: int) -> None:
+        """Make an unlisted row the last item."""
+        self.touch()
+        order = self.ids
+        self._rising = self._rising and (not order or order[-1] < id)
+        self._list(range(id, id + 1))
+
     def arrange(self, ids: Iterable[int]) -> None:
         """Make these the items, in this order."""
         self.touch()
@@ -265,7 +275,14 @@ class Table:
         self._listed, self._dropped, self._indexes = None, set(), {}
 
     def touch(self) -> None:
-        """Note an edit. The first decodes every stored column, while they still fit the file."""
+        """Note an edit."""
+        self.prepare_columns()
+        self.file.touch()
+        self.edited = True
+        self.memo.clear()
+
+    def prepare_columns(self) -> None:
+        """Decode every stored column while it still fits the file. Damage shows before an edit."""
         if self._defaults is None:
             defaults: dict[str, Any] = dict.fromkeys(self._given)
             for field in self.fields:
@@ -277,9 +294,6 @@ class Table:
             for column in defaults:
                 self._load(column)
             self._defaults = defaults
-        self.file.touch()
-        self.edited = True
-        self.memo.clear()
 
     def forget(self, column: str) -> None:
         """Derive a column anew, after a change to something outside its row."""
@@ -306,6 +320,7 @@ class Table:
         if isinstance(cells, list):
             self.lists.setdefault(column, cells)
         else:
+            self._dtypes[column] = cells.dtype
             self._arrays.setdefault(
                 column, cells.astype(_DTYPES.get(column, cells.dtype), copy=False)
             )
@@ -313,7 +328,7 @@ class Table:
     def _dtype(self, column: str) -> Any:
         if column in self.fields:
             return self.records.dtype[column]
-        return _DTYPES.get(column, object)
+        return _DTYPES.get(column) or self._dtypes.get(column, object)
 
     def _derived(self) -> list[tuple[str, Column]]:
         return _derived_columns(type(self))  # type: ignore[arg-type]

@@ -63,6 +63,15 @@ class SectionTable(Table):
         field = f"contents of section {self.name[id]!r}"
         return self.file.read_span(self.file_offset[id], size, field) if size else b""
 
+    def takes_memory(self, id: int) -> bool:
+        # Thread-local bss is only a size: whatever follows it has the same address.
+        return SectionFlag.ALLOC in self.flags[id] and self.kind[id] != SectionKind.TLS_BSS
+
+    def holding(self, address: int) -> list[int]:
+        starts, sizes = self.array("address"), self.array("size")
+        found = ((starts <= address) & (address - starts < sizes)).nonzero()[0].tolist()
+        return [id for id in found if self.is_listed(id) and self.takes_memory(id)]
+
     def add(self, new: NewSection) -> int:
         raise self.refusal("add")
 
@@ -104,6 +113,10 @@ class SymbolTable(Table):
     @derived("section")
     def is_defined(self, section: int) -> bool:
         return section != UNDEFINED
+
+    def start_of(self, id: int) -> int:
+        """Where the symbol's bytes start, if its address also carries a flag."""
+        return int(self.address[id])
 
     def prefer(self, ids: Sequence[int]) -> Sequence[int]:
         def rank(id: int) -> tuple[bool, ...]:

@@ -1,0 +1,211 @@
+"""Link-time relocations: those of every relocation section, in one table."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bfdpy.backends.elf import constants as elf
+from bfdpy.backends.elf import relocation_records as formats
+from bfdpy.backends.elf.machines import IN_PLACE_ADDENDS
+from bfdpy.backends.elf.relocation_records import Records
+from bfdpy.backends.elf.relocation_types import types_for
+from bfdpy.codec.arrays import Array, groups
+from bfdpy.codec.schema import layout
+from bfdpy.errors import RelocationError
+from bfdpy.model.kinds import NO_ID
+from bfdpy.model.relocation_table import RelocationTable
+from bfdpy.model.table import Constant, stored
+from bfdpy.reloc.howto import Howto, NativeType
+
+if TYPE_CHECKING:
+    from bfdpy.backends.elf.file import ElfFile
+
+
+class ElfRelocations(RelocationTable):
+    file: "ElfFile"
+    native_columns = ("further_types",)
+    further_types = Constant(0)
+    """The rest of `r_info`: MIPS64's second and third types and special symbol, a byte each."""
+
+    def __init__(self, file: "ElfFile") -> None:
+        opened, rows = file.opened, file.opened.sections
+        is_home = np.isin(rows["sh_type"], elf.RELOCATION_SECTIONS) & (rows["sh_info"] != 0)
+        if not file.is_object:
+            is_home &= rows["sh_flags"] & elf.SHF_ALLOC == 0
+        homes = is_home.nonzero()[0]
+        self.explicit: dict[int, bool] = {}
+        """For each relocation section, whether it holds the addends."""
+        records, counts = self._decode(file, homes)
+        opened.check_indices(rows["sh_info"][homes], len(rows), "sh_info")
+        opened.check_indices(records.symbol, len(file.symbol_table.records), "r_sym")
+        self._opened_homes: Array = homes.repeat(counts)
+        self._opened_addends = records.addend
+        sections = rows["sh_info"][self._opened_homes].astype(np.int64)
+        origins = 0 if file.is_object else rows["sh_addr"][sections].astype(np.int64)
+        mask = formats.type_mask(file.arch)
+        super().__init__(
+            file,
+            len(sections),
+            section=sections,
+            offset=records.offset - origins,
+            symbol=np.where(records.symbol, records.symbol, NO_ID),
+            type_id=records.type & mask,
+            further_types=records.type >> mask.bit_length(),
+        )
+
+    def _decode(self, file: "ElfFile", homes: Array) -> tuple[Records, list[int]]:
+        """Neighbouring sections of one form are decoded together: most have only a few rows."""
+        opened, source = file.opened, file.source
+        opened.check_total_size(homes.tolist())
+        parts, counts = [formats.decode(opened, b"", True)], []
+        headers = opened.sections[["sh_type", "sh_offset", "sh_size"]][homes].tolist()
+        for sh_type, run in groupby(
+            zip(homes.tolist(), headers, strict=True), lambda row: row[1][0]
+        ):
+            is_explicit, pieces = sh_type == elf.SHT_RELA, []
+            step = layout(formats.schema_of(opened, is_explicit)).size
+            for home, (_, offset, size) in run:
+                if sh_type == elf.SHT_CREL:
+                    parts.append(formats.decode_crel(opened, offset, size))
+                    counts.append(len(parts[-1].offset))
+                    self.explicit[home] = parts[-1].is_explicit
+                else:
+                    pieces.append(source.view(offset, size - size % step, "sh_offset"))
+                    counts.append(size // step)
+                    self.explicit[home] = is_explicit
+            if pieces:
+                parts.append(formats.decode(opened, b"".join(pieces), is_explicit))
+        return formats.concatenate(parts), counts
+
+    @property
+    def types(self) -> Mapping[int, NativeType]:
+        return types_for(self.file.arch)
+
+    @stored
+    def home(self) -> Array:
+        """The relocation section; 0 for a new row, which goes to its section's first."""
+        return self._opened_homes
+
+    @stored
+    def addend(self) -> Array:
+        addends = self._opened_addends
+        # In an image the linker has overwritten any addends that were in place.
+        if self.file.is_object and len(rows := self._in_place(self._opened_homes)):
+            data, positions, _ = self._gather(rows, self.file.section_table.opened_data)
+            addends = addends.copy()
+            addends[rows] = self.read_addends(data, positions, *self._types_of(rows))
+        return addends
+
+    def _in_place(self, homes: Array) -> Array:
+        implicit = [home for home, is_explicit in self.explicit.items() if not is_explicit]
+        return np.isin(homes, implicit).nonzero()[0] if implicit else homes[:0]
+
+    def _types_of(self, rows: Array) -> tuple[Array, Array]:
+        return self.array("type_id")[rows], self.array("howto")[rows]
+
+    def _gather(
+        self, rows: Array, data_of: Callable[[int], bytes]
+    ) -> tuple[bytearray, Array, dict[int, slice]]:
+        """Join the rows' sections, so that each type is handled once for the whole file."""
+        data, positions, spans = bytearray(), self.array("offset")[rows], {}
+        for section, within in groups(self.array("section")[rows]):
+            contents = data_of(section)
+            if (worst := int(positions[within].max())) > len(contents):
+                raise self.file.source.error("lies outside its section", 0, "r_offset", worst)
+            positions[within] += len(data)
+            spans[section] = slice(len(data), len(data) + len(contents))
+            data += contents
+            self.file.source.check_limit("expanded_bytes", len(data), 0, "relocated sections")
+        return data, positions.astype(np.int64), spans
+
+    # Edits
+
+    def _home_of(self, section: int) -> int:
+        homes = self.file.section_table.where("described", section)
+        return next((home for home in homes if home in self.explicit), 0)
+
+    def _is_explicit(self, section: int) -> bool:
+        usual = self.file.arch.name not in IN_PLACE_ADDENDS
+        return self.explicit.get(self._home_of(section), usual)
+
+    def check_addends(self, section: int, type_id: int, howto: Howto, values: Array) -> None:
+        if not self._is_explicit(section):
+            super().check_addends(section, type_id, howto, values)
+        elif self.file.arch.bits == 32 and (values != values.astype(np.int32)).any():
+            raise RelocationError("an addend does not fit the 32 bits of r_addend")
+
+    def prepare(self, section: int) -> None:
+        file, sections = self.file, self.file.section_table
+        if not file.is_object or sections.is_table(section):
+            raise self.refusal("edit")
+        self.prepare_columns()
+        if self._home_of(section):
+            return
+        is_explicit = self._is_explicit(section)
+        file.symbol_table.make_section()
+        home = sections.add_table(
+            (".rela" if is_explicit else ".rel") + sections.name[section],
+            elf.SHT_RELA if is_explicit else elf.SHT_REL,
+            sh_flags=elf.SHF_INFO_LINK,
+            sh_link=file.symbol_table.section_id,
+            sh_info=section,
+            alignment=file.arch.bits // 8,
+            entry_size=layout(formats.schema_of(file.opened, is_explicit)).size,
+        )
+        self.explicit[home] = is_explicit
+        if sections.group[section] != NO_ID:
+            file.group_table.enrol(home, sections.group[section])
+
+    def drop_home(self, home: int) -> None:
+        if home in self.explicit:
+            self.prepare_columns()
+            section = self.file.section_table.described[home]
+            mine = (home, 0) if self._home_of(section) == home else (home,)
+            self.drop([id for id in self.where("section", section) if self.home[id] in mine])
+            del self.explicit[home]
+
+    # Writing
+
+    def encode(self, symbol_index: Array) -> Iterator[tuple[int, bytes]]:
+        """Each relocation section, and each section whose bytes hold addends."""
+        ids = self.id_array()
+        homes = self.array("home")[ids].astype(np.int64)
+        is_new = (homes == 0).nonzero()[0]
+        for section, rows in groups(self.array("section")[ids[is_new]]):
+            homes[is_new[rows]] = self._home_of(section)
+        yield from self._encode_records(ids, homes, symbol_index)
+        rows = ids[self._in_place(homes)]
+        if self.file.is_object and len(rows):
+            data, positions, spans = self._gather(rows, self.file.section_table.data)
+            self.write_addends(data, positions, *self._types_of(rows), self.array("addend")[rows])
+            yield from ((section, bytes(data[span])) for section, span in spans.items())
+
+    def _encode_records(
+        self, ids: Array, homes: Array, symbol_index: Array
+    ) -> Iterator[tuple[int, bytes]]:
+        file, opened = self.file, self.file.opened
+        order = np.argsort(homes, kind="stable")
+        ids, homes = ids[order], homes[order]
+        further = self.array("further_types")[ids].astype(np.int64)
+        columns = (
+            self.array("offset" if file.is_object else "address")[ids].astype(np.int64),
+            np.maximum(symbol_index[self.array("symbol")[ids]], 0),
+            self.array("type_id")[ids] | further << formats.type_mask(file.arch).bit_length(),
+            self.array("addend")[ids],
+        )
+        bounds = (
+            homes.searchsorted(list(self.explicit), side).tolist() for side in ("left", "right")
+        )
+        whole: dict[bool, bytes] = {}
+        for (home, is_explicit), start, end in zip(self.explicit.items(), *bounds, strict=True):
+            if file.section_table.values("sh_type")[home] == elf.SHT_CREL:
+                if file.edited:  # It has many valid encodings, so it keeps its own until then.
+                    part = Records._make([*(cells[start:end] for cells in columns), is_explicit])
+                    yield home, formats.encode_crel(opened, part)
+                continue
+            if is_explicit not in whole:
+                whole[is_explicit] = formats.encode(opened, Records(*columns, is_explicit))
+            step = layout(formats.schema_of(opened, is_explicit)).size
+            yield home, whole[is_explicit][start * step : end * step]

@@ -1,0 +1,132 @@
+"""Program headers, and the loadable ones among them as segments."""
+
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from bfdpy.backends.elf import constants as elf
+from bfdpy.backends.elf import schemas
+from bfdpy.codec import strings
+from bfdpy.codec.lazy import lazy
+from bfdpy.codec.schema import Record, layout, new_record
+from bfdpy.errors import InvalidValueError, UnsupportedError
+from bfdpy.model.kinds import FileKind, permissions
+from bfdpy.model.table import Constant
+from bfdpy.model.tables import SegmentTable
+
+if TYPE_CHECKING:
+    from bfdpy.backends.elf.file import ElfFile
+
+
+class ProgramHeaders:
+    """`binary.native.program_headers`: records with the gABI's field names."""
+
+    def __init__(self, file: "ElfFile") -> None:
+        self._file: ElfFile = weakref.proxy(file)
+        shape = layout(schemas.phdr(*file.shape))
+        self.records = [
+            Record(shape, dict(zip(shape.names, row, strict=True)), file.on_edit)
+            for row in file.opened.segments.tolist()
+        ]
+        self.new_interpreter: str | None = None
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self.records)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, index: int) -> Record:
+        return self.records[index]
+
+    def of_type(self, p_type: int) -> list[Record]:
+        return [header for header in self.records if header.p_type == p_type]
+
+    def load_at(self, address: int) -> Record | None:
+        loads = reversed(self.of_type(elf.PT_LOAD))
+        return next((load for load in loads if 0 <= address - load.p_vaddr < load.p_memsz), None)
+
+    def is_code(self, address: int) -> bool:
+        load = self.load_at(address)
+        # On 64-bit big-endian PowerPC a function's address is that of its descriptor, in data.
+        has_descriptors = self._file.arch.name == "ppc64" and self._file.header.e_flags & 3 != 2
+        return load is not None and bool(load.p_flags & elf.PF_X or has_descriptors)
+
+    @lazy
+    def is_loader(self) -> bool:
+        """Whether this is a program interpreter, such as ld.so."""
+        opened = self._file.opened
+        stands_alone = elf.DT_NEEDED not in opened.tags and not opened.spans(elf.PT_INTERP)
+        return stands_alone and b"\0_dl_debug_state\0" in opened.dynamic_strings.data
+
+    @property
+    def interpreter(self) -> str | None:
+        if self.new_interpreter is not None:
+            return self.new_interpreter
+        span = self._file.opened.stored_span(elf.PT_INTERP, elf.SHT_PROGBITS)
+        return span and strings.decode_padded(self._file.source.read(*span[1:], "PT_INTERP"))
+
+    def set_interpreter(self, path: str | None) -> None:
+        if path is None or self.interpreter is None:
+            raise UnsupportedError("a program is linked either with an interpreter or without one")
+        if not 0 < len(strings.encode(path)) < 4096:  # The kernel allows PATH_MAX.
+            raise InvalidValueError("an interpreter's path takes 1 to 4095 bytes")
+        self._file.touch()
+        self.new_interpreter = path
+
+    def set_stack(self, executable: bool) -> None:
+        for header in self.of_type(elf.PT_GNU_STACK) or [self.add(p_type=elf.PT_GNU_STACK)]:
+            header.p_flags = elf.PF_R | elf.PF_W | (elf.PF_X if executable else 0)
+
+    def check_growable(self) -> None:
+        file = self._file
+        if file.kind not in (FileKind.EXECUTABLE, FileKind.LIBRARY) or not file.opened.loads:
+            raise file.refusal("add a segment")
+
+    def add(self, **fields: int) -> Record:
+        self.check_growable()
+        self._file.touch()
+        header = new_record(schemas.phdr(*self._file.shape), self._file.on_edit, **fields)
+        insert(self.records, header)
+        return header
+
+
+def insert(headers: list[Record], header: Record) -> None:
+    """After the others of its type: loadable segments must be in order of address."""
+    same = [index for index, other in enumerate(headers) if other.p_type == header.p_type]
+    headers.insert(same[-1] + 1 if same else len(headers), header)
+
+
+class ElfSegments(SegmentTable):
+    file: "ElfFile"
+    header = Constant(None)
+    load_address = Constant(0)
+
+    def __init__(self, file: "ElfFile") -> None:
+        rows = [_cells(header) for header in file.program_headers.of_type(elf.PT_LOAD)]
+        columns = {column: [row[column] for row in rows] for column in (rows[0] if rows else ())}
+        super().__init__(file, len(rows), records=None, listed=None, **columns)
+
+    def follow(self) -> None:
+        """Catch up with an edit of the program headers."""
+        loads = self.file.program_headers.of_type(elf.PT_LOAD)
+        self.drop([id for id in self.ids if self.header[id] not in loads])
+        for header in loads:
+            if known := self.where("header", header):
+                self.put(known[0], **_cells(header))
+            else:
+                self.append(**_cells(header))
+
+
+def _cells(header: Record) -> dict[str, Any]:
+    flags = header.p_flags
+    return {
+        "header": header,
+        "address": header.p_vaddr,
+        "load_address": header.p_paddr,
+        "size": header.p_memsz,
+        "permissions": permissions(flags & elf.PF_R, flags & elf.PF_W, flags & elf.PF_X),
+        "alignment": max(header.p_align, 1),
+        "file_offset": header.p_offset,
+        "file_size": header.p_filesz,
+    }

@@ -1,0 +1,73 @@
+"""What imports and exports share: each is a selection of the dynamic symbols."""
+
+from typing import TYPE_CHECKING, Any
+
+from bfdpy.backends.elf import constants as elf
+from bfdpy.model.kinds import Binding
+from bfdpy.model.table import Constant, Table, derived, stored
+
+if TYPE_CHECKING:
+    from bfdpy.backends.elf.file import ElfFile
+
+
+class SymbolView(Table):
+    """Some of the dynamic symbols, under the same ids."""
+
+    file: "ElfFile"
+    versym = Constant(0)
+    st_info = Constant(0)
+
+    def __init__(self, file: "ElfFile") -> None:
+        symbols = file.dynamic_symbol_table
+        fields = (symbols.records[field] for field in ("st_shndx", "st_info", "st_other"))
+        is_member = self.selects(*fields)
+        is_member[0] = False
+        super().__init__(
+            file,
+            len(is_member),
+            listed=is_member.nonzero()[0].tolist(),
+            versym=symbols.array("versym"),
+            st_info=symbols.records["st_info"],
+        )
+
+    @staticmethod
+    def selects(st_shndx: Any, st_info: Any, st_other: Any) -> Any:
+        """Takes columns or single values."""
+        raise NotImplementedError
+
+    @stored
+    def name(self) -> list[str]:
+        return self.file.dynamic_symbol_table.name.copy()
+
+    @derived("st_info")
+    def weak(self, st_info: int) -> bool:
+        return st_info >> 4 == elf.STB_WEAK
+
+    @derived("versym")
+    def version(self, versym: int) -> str | None:
+        return self.file.versions.named_by(versym).name or None
+
+    def copied(self, id: int) -> dict[str, Any]:
+        symbols = self.file.dynamic_symbol_table
+        return {column: symbols.values(column)[id] for column in ("name", "versym", "st_info")}
+
+    def follow(self, id: int) -> None:
+        """Catch up with an edit of the symbol."""
+        symbols = self.file.dynamic_symbol_table
+        if id >= self.count:
+            self.extend(id + 1 - self.count, listed=False)
+        self.put(id, **self.copied(id))
+        fields = (symbols.values(field)[id] for field in ("st_shndx", "st_info", "st_other"))
+        if not (symbols.is_listed(id) and self.selects(*fields)):
+            self.drop([id])
+        elif not self.is_listed(id):
+            self.enlist(id)
+
+    def set_name(self, id: int, name: str) -> None:
+        self.file.dynamic_symbol_table.set_name(id, name)
+
+    def set_version(self, id: int, version: str | None) -> None:
+        self.file.dynamic_symbol_table.set_version(id, version)
+
+    def set_weak(self, id: int, weak: bool) -> None:
+        self.file.dynamic_symbol_table.set_binding(id, Binding.WEAK if weak else Binding.GLOBAL)
