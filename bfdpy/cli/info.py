@@ -7,7 +7,6 @@ from functools import partial
 import bfdpy
 from bfdpy.cli.output import Failures, escaped, table
 from bfdpy.model.document import Document
-from bfdpy.model.parts import Part
 
 _FACTS: dict[str, Callable[[bfdpy.Binary], object]] = {
     "entry": lambda binary: None if binary.entry is None else hex(binary.entry),
@@ -56,7 +55,7 @@ def _show(document: Document, failures: Failures) -> None:
         _show_binary(document, failures)
 
 
-def _show_part(part: Part, failures: Failures) -> None:
+def _show_part(part: bfdpy.Member | bfdpy.Slice, failures: Failures) -> None:
     if part.document is None:
         print(f"{escaped(part.source.name)}: {part.source.size} bytes in no known format\n")
     else:

@@ -27,7 +27,7 @@ class Flavor(StrEnum):
 
 class Member(Part):
     given_symbols: list[str] | None = None
-    """What `add` was told to put in the index, in place of what the contents define."""
+    """What `add` was told to put in the index. It holds until the contents change."""
 
     def __init__(self, name: str, load: Callable[[], Source]) -> None:
         self._name = name
@@ -60,7 +60,6 @@ class Member(Part):
             if isinstance(listing, Members):
                 listing._check(new)
             self._take_contents(new)
-            self.given_symbols = None
 
     def _holds(self, data: bytes) -> bool:
         return not self.edited and self.source.size == len(data) and self.data == data

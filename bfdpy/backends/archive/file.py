@@ -40,17 +40,23 @@ class ArchiveFile(NativeArchive):
         return [entry for entry in self.entries if not entry.is_member]
 
     @lazy
-    def _origins(self) -> dict[Member, Entry]:
+    def _listing(self) -> tuple[Members, dict[Member, Entry]]:
+        """Made together, so that racing threads cannot pair one's list with another's members."""
         load = self._thin.open if self._thin else partial(_contents, self.source)
-        return {
+        origins = {
             Member(entry.name, partial(load, entry)): entry
             for entry in self.entries
             if entry.is_member
         }
+        return Members(self.source.name, origins, symbols.defined_symbols), origins
 
     @lazy
     def members(self) -> Members:
-        return Members(self.source.name, self._origins, symbols.defined_symbols)
+        return self._listing[0]
+
+    @property
+    def _origins(self) -> dict[Member, Entry]:
+        return self._listing[1]
 
     @lazy
     def _shapes(self) -> dict[int, index.Shape]:
@@ -117,7 +123,7 @@ class ArchiveFile(NativeArchive):
     def edited(self) -> bool:
         if not self.source.size or self._chosen_flavor:
             return True
-        return "members" in vars(self) and self.members.edited
+        return "_listing" in vars(self) and self.members.edited
 
     def symbol_index(self, ec: bool) -> dict[str, Member]:
         if self._shapes and not self.edited:

@@ -32,7 +32,7 @@ def readable_binary(member: Member) -> Binary | None:
 
 def defined_symbols(member: Member) -> list[str] | None:
     """None if it is not an object. Refuses an object whose symbols are out of reach."""
-    if member.given_symbols is not None:
+    if member.given_symbols is not None and not member.edited:
         return member.given_symbols
     if member.binary is None:
         magic = member.source.read(0, min(member.source.size, len(_ANONYMOUS)), "magic")

@@ -9,6 +9,7 @@ from bfdpy.backends.archive import ARMAG, THINMAG, entries, index
 from bfdpy.backends.archive.entries import ARFMAG, HEADER_SIZE, INLINE_NAME
 from bfdpy.backends.archive.index import Listing, Shape
 from bfdpy.backends.archive.schemas import AR_HEADER, Bits, Order
+from bfdpy.codec.arrays import Array
 from bfdpy.codec.patchwork import Patchwork
 from bfdpy.codec.schema import Record, layout, new_record
 from bfdpy.codec.strings import encode
@@ -18,7 +19,7 @@ from bfdpy.model.members import Flavor
 _NAME_SIZE = len(layout(AR_HEADER).zero["ar_name"])
 _DARWIN = (Flavor.DARWIN, Flavor.DARWIN64)
 _BSD = (Flavor.BSD, *_DARWIN)
-_WIDENED = {Flavor.DARWIN: Flavor.DARWIN64, Flavor.BSD: Flavor.DARWIN64}
+_WIDENED = {Flavor.GNU: Flavor.GNU64, Flavor.DARWIN: Flavor.DARWIN64, Flavor.BSD: Flavor.DARWIN64}
 _OBJECT_ALIGNMENT = 8
 _LD64_STEP = 4  # ld64 looks for the next header at a multiple of 4; other readers, of 2.
 
@@ -48,11 +49,9 @@ def write_archive(flavor: Flavor, items: Sequence[Item], symbols: Symbols | None
     indexes = _indexes(flavor, bits, symbols, len(items))
     start = _front(flavor, indexes, np.zeros_like(offsets), long_names).size
     if symbols and start + int(offsets.max(initial=0)) >= 1 << bits:
-        if flavor == Flavor.WINDOWS:
-            raise LayoutError("a Windows archive cannot index members beyond 4 GiB")
-        if flavor == Flavor.THIN:
-            raise LayoutError("the thin archive's headers take more than 4 GiB")
-        return write_archive(_WIDENED.get(flavor, Flavor.GNU64), items, symbols)
+        if flavor not in _WIDENED:
+            raise LayoutError(f"a {flavor} archive cannot index members beyond 4 GiB")
+        return write_archive(_WIDENED[flavor], items, symbols)
     archive = _front(flavor, indexes, offsets + start, long_names)
     archive.append(members)
     return archive
@@ -91,7 +90,7 @@ class _LongNames:
         return b"/%d" % self._offsets[name] + (b"" if origin is None else b":%d" % origin)
 
 
-def _front(flavor: Flavor, indexes: _Indexes, offsets: np.ndarray, names: _LongNames) -> Patchwork:
+def _front(flavor: Flavor, indexes: _Indexes, offsets: Array, names: _LongNames) -> Patchwork:
     """Everything before the first member. On Darwin it is a multiple of 8 bytes long."""
     tables = [(name, listing.index(shape, offsets).encode()) for name, shape, listing in indexes]
     if names.table:  # It comes before the ARM64EC index.
