@@ -1,6 +1,6 @@
 """Small numpy idioms that several layers share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -10,6 +10,8 @@ Array = NDArray[Any]
 Buffer = bytes | bytearray | memoryview
 ByteOrder = Literal["little", "big"]
 Number = TypeVar("Number", int, Array)
+
+_FEW = 400  # Below this many rows, the fixed cost of numpy calls outweighs a Python loop.
 
 
 def align_up(value: Number, alignment: int) -> Number:
@@ -32,6 +34,18 @@ def groups(keys: Array) -> Iterator[tuple[int, Array]]:
     ends = [*starts[1:], len(keys)]
     for key, start, end in zip(ordered[starts].tolist(), starts, ends, strict=True):
         yield key, order[start:end]
+
+
+def translate(keys: Array, function: Callable[[int], int]) -> Array:
+    """`function` of each integer key, as int64, calling it once for each distinct key."""
+    if len(keys) < _FEW:
+        listed = keys.tolist()
+        results = {key: function(key) for key in set(listed)}
+        return np.fromiter(map(results.__getitem__, listed), np.int64, len(listed))
+    values = np.empty(len(keys), np.int64)
+    for key, rows in groups(keys):
+        values[rows] = function(key)
+    return values
 
 
 def words(data: Buffer, size: int, byteorder: ByteOrder) -> Array:

@@ -11,6 +11,7 @@ import weakref
 from bfdpy.errors import SourceChangedError
 
 _MOST_DESCRIPTORS = 128
+_BLOCK = 1 << 15
 _LARGEST_READ = 1 << 30  # Systems cap one read at about 2 GiB.
 _holding: "weakref.WeakSet[LargeFile]" = weakref.WeakSet()
 
@@ -28,6 +29,7 @@ class LargeFile:
     def __init__(self, path: str, stream: io.FileIO, status: os.stat_result) -> None:
         self.path = os.path.abspath(path)
         self.status = status
+        self._block = (0, b"")
         self._lock = threading.Lock()
         self._stream: io.RawIOBase | io.BytesIO | None = stream
         if len(_holding) < _MOST_DESCRIPTORS:
@@ -37,6 +39,17 @@ class LargeFile:
             self._stream = None
 
     def read(self, offset: int, size: int) -> bytes:
+        start, block = self._block
+        if not start <= offset <= offset + size <= start + len(block):
+            if size > _BLOCK // 2:
+                return self._fetch(offset, size)
+            # Small reads cluster: a header and its tables, or the members of an archive.
+            start = offset - offset % (_BLOCK // 8)
+            block = self._fetch(start, min(_BLOCK, self.status.st_size - start))
+            self._block = start, block
+        return block[offset - start : offset - start + size]
+
+    def _fetch(self, offset: int, size: int) -> bytes:
         with self._lock:
             if isinstance(self._stream, io.BytesIO):
                 return bytes(self._stream.getbuffer()[offset : offset + size])
@@ -72,6 +85,7 @@ class LargeFile:
     def close(self) -> None:
         if isinstance(self._stream, io.RawIOBase):
             self._stream.close()
+        self._block = (0, b"")
         _holding.discard(self)
 
     def __del__(self) -> None:

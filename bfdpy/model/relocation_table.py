@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from bfdpy.codec.arrays import Array, Buffer, groups
+from bfdpy.codec.arrays import Array, Buffer, groups, translate
 from bfdpy.errors import InvalidValueError, UnsupportedError
 from bfdpy.model.kinds import NO_ID
 from bfdpy.model.table import Constant, Table, derived, stored
@@ -34,10 +34,7 @@ class TypedTable(Table):
     def howtos_of(self, type_ids: Array) -> Array:
         """The howto that each type usually means."""
         index = self.file.arch.howto_index
-        howtos = np.zeros(len(type_ids), np.int64)
-        for type_id, rows in groups(type_ids):
-            howtos[rows] = index.get(self.native_type(type_id).kind, 0)
-        return howtos
+        return translate(type_ids, lambda type_id: index.get(self.native_type(type_id).kind, 0))
 
     @stored
     def howto(self) -> Array:

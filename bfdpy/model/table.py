@@ -31,9 +31,9 @@ Cells = Array | list[Any]
 _UNSIGNED = ("address", "offset", "size", "alignment", "file_offset", "file_size", "load_address")
 _SIGNED = ("addend", "section", "symbol", "subtrahend", "group", "howto", "type_id", "number")
 _DTYPES: dict[str, Any] = (
-    dict.fromkeys((*_UNSIGNED, "entry_size"), np.uint64)
-    | dict.fromkeys(_SIGNED, np.int64)
-    | dict.fromkeys(("weak", "is_defined", "is_default_version", "is_delayed"), np.bool_)
+    dict.fromkeys((*_UNSIGNED, "entry_size"), np.dtype(np.uint64))
+    | dict.fromkeys(_SIGNED, np.dtype(np.int64))
+    | dict.fromkeys(("weak", "is_defined", "is_default_version", "is_delayed"), np.dtype(bool))
 )
 
 
@@ -320,10 +320,8 @@ class Table:
         if isinstance(cells, list):
             self.lists.setdefault(column, cells)
         else:
-            self._dtypes[column] = cells.dtype
-            self._arrays.setdefault(
-                column, cells.astype(_DTYPES.get(column, cells.dtype), copy=False)
-            )
+            dtype = self._dtypes[column] = _DTYPES.get(column) or cells.dtype
+            self._arrays.setdefault(column, cells if cells.dtype is dtype else cells.astype(dtype))
 
     def _dtype(self, column: str) -> Any:
         if column in self.fields:
