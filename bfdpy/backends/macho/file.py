@@ -1,0 +1,360 @@
+"""One Mach-O file. This is what `binary.native` gives."""
+
+from collections.abc import Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from bfdpy.arch import get_arch
+from bfdpy.backends.macho import constants as c
+from bfdpy.backends.macho import linkedit, threads, versions
+from bfdpy.backends.macho.commands import LoadCommand, first, parse_commands
+from bfdpy.backends.macho.exports import MachOExports
+from bfdpy.backends.macho.fixups import BindData, MachOFixups, read_bind_data
+from bfdpy.backends.macho.image_tables import ImageSections, ImageSymbols
+from bfdpy.backends.macho.imports import BindTargets, MachOImports
+from bfdpy.backends.macho.magic import MAGICS
+from bfdpy.backends.macho.object_sections import ObjectSections
+from bfdpy.backends.macho.object_symbols import ObjectSymbols
+from bfdpy.backends.macho.relocations import MachORelocations
+from bfdpy.backends.macho.schemas import schemas_for
+from bfdpy.backends.macho.segments import MachOSegments
+from bfdpy.codec.arrays import Array
+from bfdpy.codec.lazy import lazy
+from bfdpy.codec.patchwork import Patchwork
+from bfdpy.codec.schema import Schema, layout
+from bfdpy.codec.source import Source
+from bfdpy.model.kinds import FileKind, Format
+from bfdpy.model.native import NativeFile
+from bfdpy.model.relocation_table import FixupTable
+from bfdpy.model.tables import ExportTable, ImportTable, SymbolTable
+
+if TYPE_CHECKING:
+    from bfdpy.backends.macho.hints import Hint
+    from bfdpy.backends.macho.signature import Signature
+
+_KINDS = {
+    c.MH_OBJECT: FileKind.OBJECT,
+    c.MH_CORE: FileKind.CORE,
+    **dict.fromkeys((c.MH_EXECUTE, c.MH_PRELOAD), FileKind.EXECUTABLE),
+    **dict.fromkeys(
+        (c.MH_DYLIB, c.MH_BUNDLE, c.MH_DYLINKER, c.MH_DYLIB_STUB, c.MH_KEXT_BUNDLE),
+        FileKind.LIBRARY,
+    ),
+}
+_LARGE_PAGE_CPUS = (c.CPU_TYPE_ARM64, c.CPU_TYPE_ARM64_32)
+_OBJC_CLASS_PREFIXES = ("_OBJC_CLASS_$_", ".objc_class_name_")
+
+
+def _editor() -> ModuleType:
+    from bfdpy.backends.macho import edit_commands
+
+    return edit_commands
+
+
+class MachOFile(NativeFile):
+    format = Format.MACHO
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        bits, byteorder = MAGICS[source.read(0, 4, "magic")]
+        self.schemas = schemas_for(bits, byteorder)
+        self.header = header = source.record(self.schemas.header, 0, "mach_header", self.on_edit)
+        name = c.CPU_NAMES.get(header.cputype) or f"unknown-{header.cputype}"
+        self.arch = get_arch(name, bits, byteorder)
+        self.is_object: bool = header.filetype == c.MH_OBJECT
+        self.header_size = layout(self.schemas.header).size
+        self.commands_end: int = self.header_size + header.sizeofcmds
+        head = Source(source.read(0, self.commands_end, "sizeofcmds"), source.name)
+        self.opened_commands = parse_commands(self.schemas, head, self.header_size, header.ncmds)
+        self.commands: Sequence[LoadCommand] = tuple(self.opened_commands)
+        """Saving brings the offsets and counts of tables up to date."""
+        self.new_signature: Signature | None = None
+
+    @property
+    def kind(self) -> FileKind:
+        return _KINDS.get(self.header.filetype, FileKind.OTHER)
+
+    @property
+    def page_size(self) -> int:
+        return 0x4000 if self.header.cputype in _LARGE_PAGE_CPUS else 0x1000
+
+    @property
+    def is_two_level(self) -> bool:
+        """Whether each import names its library."""
+        return bool(self.header.flags & c.MH_TWOLEVEL)
+
+    @property
+    def is_movable(self) -> bool:  # type: ignore[override]
+        return self.kind != FileKind.EXECUTABLE or bool(self.header.flags & c.MH_PIE)
+
+    # The file as it was opened
+
+    def opened_command(self, *numbers: int) -> LoadCommand | None:
+        return first(self.opened_commands, *numbers)
+
+    @lazy
+    def segment_commands(self) -> list[LoadCommand]:
+        cmd = c.SEGMENT_COMMAND[self.arch.bits]
+        return [command for command in self.opened_commands if command.cmd == cmd]
+
+    def table_span(self, name: str) -> tuple[int, int]:
+        return linkedit.span(self.opened_commands, name)
+
+    def table_rows(self, name: str, schema: Schema) -> Array:
+        offset, size = self.table_span(name)
+        field = linkedit.PLACES[name].offset_field
+        return self.source.rows(schema, offset, size // layout(schema).size, field)
+
+    @lazy
+    def opened_indirect_symbols(self) -> Array:
+        return self.table_rows("indirect_symbols", self.schemas.index)["index"].astype("i8")
+
+    @property
+    def has_relocations(self) -> bool:
+        return self.is_object or bool(self.section_table.records["nreloc"].any())
+
+    @property
+    def is_classic(self) -> bool:
+        """Whether dyld works from relocations and the symbol table, as before macOS 10.6."""
+        return not self.opened_command(*c.DYLD_INFO_COMMANDS, c.LC_DYLD_CHAINED_FIXUPS)
+
+    @property
+    def trie_table(self) -> str | None:
+        if self.opened_command(c.LC_DYLD_EXPORTS_TRIE):
+            return "exports_trie"
+        return "export" if self.opened_command(*c.DYLD_INFO_COMMANDS) else None
+
+    @lazy
+    def bind_data(self) -> BindData:
+        return read_bind_data(self)
+
+    # Tables
+
+    @lazy
+    def section_table(self) -> Any:
+        return ObjectSections(self) if self.is_object else ImageSections(self)
+
+    @lazy
+    def symbol_table(self) -> Any:
+        return ObjectSymbols(self) if self.is_object else ImageSymbols(self)
+
+    @lazy
+    def relocation_table(self) -> MachORelocations:
+        return MachORelocations(self)
+
+    @lazy
+    def segment_table(self) -> MachOSegments:
+        return MachOSegments(self)
+
+    @lazy
+    def dynamic_symbol_table(self) -> SymbolTable:
+        return SymbolTable(self) if self.is_object else BindTargets(self)
+
+    @lazy
+    def fixup_table(self) -> FixupTable:
+        return FixupTable(self) if self.is_object else MachOFixups(self)
+
+    @lazy
+    def import_table(self) -> ImportTable:
+        return ImportTable(self) if self.is_object else MachOImports(self)
+
+    @lazy
+    def export_table(self) -> ExportTable:
+        return ExportTable(self) if self.is_object else MachOExports(self)
+
+    def loaded(self, table: str) -> Any:
+        """One of the tables above if it has been asked for, and otherwise None."""
+        return vars(self).get(table)
+
+    def is_edited(self, table: str) -> bool:
+        return table in vars(self) and bool(vars(self)[table].edited)
+
+    # Neutral attributes
+
+    def _strings(self, *numbers: int) -> list[str]:
+        return [command.string or "" for command in self.commands if command.cmd in numbers]
+
+    @property
+    def build_id(self) -> bytes | None:
+        command = first(self.commands, c.LC_UUID)
+        return command and command.uuid
+
+    @lazy
+    def base_address(self) -> int:  # type: ignore[override]
+        for segment in () if self.is_object else self.segment_commands:
+            if segment.filesize and not segment.fileoff:
+                return int(segment.vmaddr)
+        texts = (one for one in self.segment_commands if one.segname.rstrip(b"\0") == b"__TEXT")
+        return next((int(segment.vmaddr) for segment in texts), 0)
+
+    @property
+    def entry(self) -> int | None:
+        if main := first(self.commands, c.LC_MAIN):
+            return int(self.base_address + main.entryoff)
+        thread = first(self.commands, c.LC_UNIXTHREAD)
+        return thread and threads.program_counter(thread, self.header.cputype)
+
+    @entry.setter
+    def entry(self, address: int | None) -> None:
+        _editor().set_entry(self, address)
+
+    @property
+    def soname(self) -> str | None:
+        return next(iter(self._strings(c.LC_ID_DYLIB)), None)
+
+    @soname.setter
+    def soname(self, name: str | None) -> None:
+        _editor().set_string(self, c.LC_ID_DYLIB, name, "install name")
+
+    @property
+    def interpreter(self) -> str | None:
+        return next(iter(self._strings(c.LC_LOAD_DYLINKER)), None)
+
+    @interpreter.setter
+    def interpreter(self, path: str | None) -> None:
+        _editor().set_string(self, c.LC_LOAD_DYLINKER, path, "interpreter")
+
+    @lazy
+    def libraries_by_ordinal(self) -> dict[int, str]:
+        return dict(enumerate(self._strings(*c.LIBRARY_COMMANDS), 1))
+
+    @property
+    def libraries(self) -> list[str]:
+        return self._strings(*c.LIBRARY_COMMANDS[:-1]) + self._strings(c.LC_LAZY_LOAD_DYLIB)
+
+    @libraries.setter
+    def libraries(self, names: list[str]) -> None:
+        _editor().set_libraries(self, names)
+
+    def replace_library(self, old: str, new: str) -> None:
+        _editor().replace_library(self, old, new)
+
+    @property
+    def rpaths(self) -> list[str]:
+        return self._strings(c.LC_RPATH)
+
+    @rpaths.setter
+    def rpaths(self, paths: list[str]) -> None:
+        _editor().set_rpaths(self, paths)
+
+    @property
+    def rpaths_inherited(self) -> bool:
+        return not self.is_object
+
+    @rpaths_inherited.setter
+    def rpaths_inherited(self, inherited: bool) -> None:
+        if inherited != self.rpaths_inherited:
+            raise self.refusal("choose whether rpaths are inherited")
+
+    def strip(self, debug_only: bool) -> None:
+        from bfdpy.backends.macho.strip import strip
+
+        strip(self, debug_only)
+
+    def patch(self, offset: int, data: bytes) -> None:
+        _editor().check_patch(self, offset, len(data))
+        super().patch(offset, data)
+
+    def write(self, *, rebuild: bool, discard_certificate: bool) -> Patchwork:
+        if self.is_object:
+            from bfdpy.backends.macho.write_object import write_object
+
+            return write_object(self)
+        from bfdpy.backends.macho.write_image import write_image
+
+        return write_image(self, discard_certificate)
+
+    # What has no neutral form
+
+    def add_command(
+        self, cmd: int, string: str | None = None, tail: bytes = b"", **fields: Any
+    ) -> LoadCommand:
+        """Add a load command, from its fields and either its string or the bytes after them."""
+        return _editor().add_command(self, cmd, string, tail, fields)  # type: ignore[no-any-return]
+
+    def remove_command(self, command: LoadCommand) -> None:
+        _editor().replace_command(self, command, None)
+
+    def replace_command(self, old: LoadCommand, new: LoadCommand) -> None:
+        """`new` usually comes from `old.replace(field=value)`."""
+        _editor().replace_command(self, old, new)
+
+    @property
+    def library_kinds(self) -> dict[str, str]:
+        """How each library is linked: "load", "weak", "reexport", "upward" or "lazy"."""
+        return _editor().library_kinds(self)  # type: ignore[no-any-return]
+
+    def link_library(self, name: str, kind: str = "load") -> None:
+        """Add a library, or change how it is linked. A weak library's imports become weak."""
+        _editor().link_library(self, name, kind)
+
+    def add_segment(self, name: str, data: bytes, permissions: str = "r--") -> int:
+        """Add a segment without sections, and return its address."""
+        from bfdpy.backends.macho.image_segments import add_plain_segment
+
+        return add_plain_segment(self, name, data, permissions)
+
+    @property
+    def platform(self) -> str | None:
+        return versions.platform_of(self.commands)
+
+    @property
+    def minimum_os(self) -> str | None:
+        """As "11.0" or "10.13.4"."""
+        return versions.minimum_of(self.commands)
+
+    @minimum_os.setter
+    def minimum_os(self, version: str) -> None:
+        _editor().set_minimum_os(self, version)
+
+    @property
+    def signature(self) -> "Signature | None":
+        """Its page hashes are those of the file as opened; saving an edit renews them."""
+        if not first(self.commands, c.LC_CODE_SIGNATURE):
+            return None
+        return self.new_signature or self.opened_signature
+
+    @lazy
+    def opened_signature(self) -> "Signature | None":
+        from bfdpy.backends.macho.signature import decode_signature
+
+        offset, size = self.table_span("signature")
+        return decode_signature(self.source.window(offset, size, "dataoff")) if size else None
+
+    def sign(self, identifier: str | None = None) -> None:
+        """Sign ad hoc on saving. The identifier is by default the present one or the file's name."""
+        _editor().sign(self, identifier)
+
+    @property
+    def indirect_symbols(self) -> dict[int, str | None]:
+        """The symbol of each stub and pointer, by address. None is a local or absolute one."""
+        sections, symbols, found = self.section_table, self.symbol_table, {}
+        for id, part in sections.indirect_ranges():
+            for slot, symbol in enumerate(self.opened_indirect_symbols[part].tolist()):
+                address = sections.address[id] + slot * sections.entry_size[id]
+                found[address] = symbols.name[symbol] if symbol < symbols.opened_count else None
+        return found
+
+    @property
+    def data_in_code(self) -> list[tuple[int, int, int]]:
+        """The offset, length and kind of each run of data among instructions."""
+        from bfdpy.backends.macho.hints import data_in_code
+
+        return data_in_code(self).tolist()  # type: ignore[no-any-return]
+
+    @property
+    def optimization_hints(self) -> "list[Hint]":
+        from bfdpy.backends.macho.hints import optimization_hints
+
+        return optimization_hints(self)
+
+    @property
+    def objc_classes(self) -> list[str]:
+        """The Objective-C classes that the image exports."""
+        names = [self.export_table.name[id] for id in self.export_table.ids]
+        return [
+            name.removeprefix(prefix)
+            for prefix in _OBJC_CLASS_PREFIXES
+            for name in names
+            if name.startswith(prefix)
+        ]

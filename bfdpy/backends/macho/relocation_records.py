@@ -1,0 +1,81 @@
+"""relocation_info and scattered_relocation_info: the bit fields of their two words."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from bfdpy.backends.macho import constants as c
+from bfdpy.codec.arrays import Array
+from bfdpy.codec.schema import pack_rows
+
+if TYPE_CHECKING:
+    from bfdpy.backends.macho.file import MachOFile
+
+LOW24 = 0xFFFFFF
+_LENGTH_SHIFT, _PCREL_SHIFT = 4, 6
+_TYPE_ID_BITS = 0x7F
+_SCATTERED_SHIFT, _SCATTERED_TYPE_SHIFT = 31, 24
+_NEVER_SCATTERED = (c.CPU_TYPE_X86_64, c.CPU_TYPE_ARM64, c.CPU_TYPE_ARM64_32)
+# The lowest bit of r_symbolnum, r_pcrel, r_length, r_extern and r_type in the second word.
+_SHIFTS = {"little": (0, 24, 25, 27, 28), "big": (8, 7, 5, 4, 0)}
+
+R_TYPE = 0xF
+
+
+def type_id(number: int, size: int, pcrel: bool = False) -> int:
+    """r_type, r_length and r_pcrel together, packed as a scattered record has them."""
+    return number | size.bit_length() - 1 << _LENGTH_SHIFT | pcrel << _PCREL_SHIFT
+
+
+def is_pcrel(type_ids: Array) -> Array:
+    found: Array = type_ids >> _PCREL_SHIFT & 1 != 0
+    return found
+
+
+def field_size(type_ids: Array) -> Array:
+    sizes: Array = 1 << (type_ids >> _LENGTH_SHIFT & 3)
+    return sizes
+
+
+class Records(NamedTuple):
+    address: Array
+    type_id: Array
+    value: Array
+    """r_symbolnum, or if scattered r_value."""
+    is_extern: Array
+    is_scattered: Array
+
+    def take(self, rows: Array) -> "Records":
+        return Records(*(column[rows] for column in self))
+
+
+def decode_records(file: "MachOFile", rows: Array) -> Records:
+    first, second = rows["r_word0"].astype(np.int64), rows["r_word1"].astype(np.int64)
+    symbol, pcrel, length, extern, type = (second >> at for at in _SHIFTS[file.arch.byteorder])
+    type_ids = type & R_TYPE | (length & 3) << _LENGTH_SHIFT | (pcrel & 1) << _PCREL_SHIFT
+    is_extern = extern & 1 != 0
+    if file.header.cputype in _NEVER_SCATTERED:
+        return Records(first, type_ids, symbol & LOW24, is_extern, np.zeros(len(rows), bool))
+    scattered = first >> _SCATTERED_SHIFT != 0
+    return Records(
+        np.where(scattered, first & LOW24, first),
+        np.where(scattered, first >> _SCATTERED_TYPE_SHIFT & _TYPE_ID_BITS, type_ids),
+        np.where(scattered, second, symbol & LOW24),
+        is_extern & ~scattered,
+        scattered,
+    )
+
+
+def encode_records(file: "MachOFile", records: Records) -> bytes:
+    address, type_ids, value, is_extern, scattered = records
+    parts = (value, is_pcrel(type_ids), type_ids >> _LENGTH_SHIFT & 3, is_extern, type_ids & R_TYPE)
+    plain = np.zeros(len(address), np.int64)
+    for part, at in zip(parts, _SHIFTS[file.arch.byteorder], strict=True):
+        plain |= part.astype(np.int64) << at
+    marked = address | type_ids << _SCATTERED_TYPE_SHIFT | 1 << _SCATTERED_SHIFT
+    too_wide = np.where(scattered, address, value) > LOW24
+    columns = {
+        "r_word0": np.where(too_wide, -1, np.where(scattered, marked, address)),
+        "r_word1": np.where(scattered, value, plain),
+    }
+    return pack_rows(file.schemas.relocation, len(address), columns)

@@ -1,0 +1,170 @@
+"""Sections: reading them, and the edits that objects and images share."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bfdpy.backends.macho import constants as c
+from bfdpy.backends.macho import section_kinds as kinds
+from bfdpy.codec.arrays import Array
+from bfdpy.codec.schema import layout
+from bfdpy.codec.strings import decode_padded
+from bfdpy.errors import InvalidValueError, LayoutError, UnsupportedError
+from bfdpy.model.kinds import SectionFlag, SectionKind
+from bfdpy.model.table import derived, stored
+from bfdpy.model.tables import NewSection, SectionTable
+
+if TYPE_CHECKING:
+    from bfdpy.backends.macho.file import MachOFile
+
+_LARGEST_ALIGN = 15  # Linkers refuse more.
+
+
+class MachOSections(SectionTable):
+    native_columns = ("segment_name",)
+
+    def __init__(self, file: "MachOFile") -> None:
+        shape = layout(file.schemas.section)
+        parts, owners, protections = [], [], []
+        for index, segment in enumerate(file.segment_commands):
+            fields, tail = segment.record, segment.tail
+            count = fields.nsects
+            if count * shape.size > len(tail):
+                raise segment.error("is more than the command holds", "nsects", count)
+            parts.append(tail[: count * shape.size])
+            owners += [index] * count
+            protections += [None if file.is_object else fields.initprot] * count
+        records = np.frombuffer(b"".join(parts), shape.dtype)
+        super().__init__(file, len(owners), records=records, segment=owners, protection=protections)
+
+    @derived("sectname")
+    def name(self, sectname: bytes) -> str:
+        return decode_padded(sectname)
+
+    @derived("segname")
+    def segment_name(self, segname: bytes) -> str:
+        return decode_padded(segname)
+
+    @derived("addr")
+    def address(self, addr: int) -> int:
+        return addr
+
+    @stored
+    def size(self) -> Array:
+        return self.records["size"]
+
+    @derived("align")
+    def alignment(self, align: int) -> int:
+        return 1 << min(align, 63)
+
+    @derived("section_flags")
+    def section_type(self, bits: int) -> int:
+        return bits & c.SECTION_TYPE
+
+    @derived("section_flags", "segment_name", "name", "protection")
+    def kind(self, bits: int, segment: str, name: str, protection: int | None) -> SectionKind:
+        return kinds.kind_of(bits, segment, name, protection)
+
+    @derived("kind", "section_flags")
+    def flags(self, kind: SectionKind, bits: int) -> frozenset[SectionFlag]:
+        return kinds.flags_of(kind, bits)
+
+    @derived("section_type", "reserved2")
+    def entry_size(self, type: int, stub_size: int) -> int:
+        if type in kinds.INDIRECT_TYPES:
+            return stub_size if type == c.S_SYMBOL_STUBS else self.file.schemas.pointer_size
+        return kinds.LITERAL_SIZES.get(type, 0)
+
+    @derived("offset")
+    def file_offset(self, offset: int) -> int:
+        return offset
+
+    @stored
+    def file_size(self) -> list[int]:
+        # A dSYM keeps the headers of the sections that it leaves out, with offset 0.
+        return [
+            size if offset and bits & c.SECTION_TYPE not in kinds.ZERO_FILL_TYPES else 0
+            for size, offset, bits in self.records[["size", "offset", "section_flags"]].tolist()
+        ]
+
+    def find(self, name: str) -> Sequence[int]:
+        segment, comma, short = name.partition(",")
+        found = self.where("name", name)
+        if found or not comma:
+            return found
+        return [id for id in self.where("name", short) if self.segment_name[id] == segment]
+
+    def is_zero_fill(self, id: int) -> bool:
+        return self.section_type[id] in kinds.ZERO_FILL_TYPES
+
+    def indirect_ranges(self) -> Iterator[tuple[int, slice]]:
+        """Each section of stubs or pointers, with its part of the indirect symbol table."""
+        for id in self.ids:
+            if self.section_type[id] in kinds.INDIRECT_TYPES and self.entry_size[id]:
+                start = self.values("reserved1")[id]
+                yield id, slice(start, start + self.size[id] // self.entry_size[id])
+
+    # The file as it was opened
+
+    def opened_data(self, id: int) -> bytes:
+        if id >= len(self.records):
+            return b""
+        offset, size, bits = self.records[["offset", "size", "section_flags"]][id].tolist()
+        if not offset or bits & c.SECTION_TYPE in kinds.ZERO_FILL_TYPES:
+            return b""
+        return bytes(self.file.source.read(offset, size, f"contents of section {self.name[id]!r}"))
+
+    def opened_at(self, addresses: Array) -> Array:
+        """The section that held each address, or failing that ended at it; otherwise -1."""
+        if not len(self.records):
+            return np.full(len(addresses), -1)
+        starts, sizes = (self.records[field].astype(np.uint64) for field in ("addr", "size"))
+        order = np.lexsort((sizes, starts))
+        addresses = addresses.astype(np.uint64)
+        nearest = order[starts[order].searchsorted(addresses, "right") - 1]
+        return np.where(addresses - starts[nearest] <= sizes[nearest], nearest, -1)
+
+    # Edits
+
+    def new_fields(self, new: NewSection) -> dict[str, Any]:
+        """The cells of a new section, other than its place."""
+        if len(self) >= c.MAX_SECT:
+            raise LayoutError(f"a Mach-O file holds at most {c.MAX_SECT} sections")
+        segment, name = kinds.split_name(new.name, kinds.usual_segment(new.kind, new.flags))
+        return {
+            **self._name_fields(segment, name),
+            "size": new.size,
+            "align": self.align_field(new.alignment),
+            "section_flags": kinds.bits_for(new.kind, new.flags, new.entry_size, name),
+        }
+
+    def align_field(self, alignment: int) -> int:
+        if alignment > 1 << _LARGEST_ALIGN:
+            raise UnsupportedError(f"Mach-O aligns to at most {1 << _LARGEST_ALIGN} bytes")
+        return alignment.bit_length() - 1
+
+    def set_name(self, id: int, name: str) -> None:
+        segment, short = kinds.split_name(name, self.segment_name[id])
+        if segment != self.segment_name[id] and not self.file.is_object:
+            raise self.refusal("change the segment of")
+        if (segment, short) != (self.segment_name[id], self.name[id]):
+            self.put(id, **self._name_fields(segment, short))
+
+    def _name_fields(self, segment: str, name: str) -> dict[str, bytes]:
+        if not self.file.is_object and self.find(f"{segment},{name}"):
+            raise InvalidValueError(f"there is a section {segment},{name} already")
+        return {"segname": kinds.name_field(segment), "sectname": kinds.name_field(name)}
+
+    def set_section_flags(self, id: int, bits: int) -> None:
+        special = (*kinds.ZERO_FILL_TYPES, *kinds.INDIRECT_TYPES)
+        old, new = self.section_type[id], bits & c.SECTION_TYPE
+        if old != new and (old in special or new in special):
+            raise self.refusal("change the type of zero-filled or indirect")
+        self.put(id, section_flags=bits)
+
+    def check_resizable(self, id: int) -> None:
+        if self.section_type[id] in kinds.INDIRECT_TYPES:
+            raise UnsupportedError(
+                f"cannot resize {self.name[id]!r}: each of its entries has an indirect symbol"
+            )
