@@ -1,0 +1,160 @@
+"""The state of one link, which each pass takes further."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bfdpy.arch import Arch
+from bfdpy.codec.arrays import Array, Buffer
+from bfdpy.errors import LinkError
+from bfdpy.link.layout import OutputSection, Segment
+from bfdpy.link.options import Input, Options
+from bfdpy.link.tables import PLACED, Relocations, Sections, Symbols
+from bfdpy.model.binary import Binary
+from bfdpy.model.kinds import (
+    NO_ID,
+    UNDEFINED,
+    USUAL_FLAGS,
+    Binding,
+    SectionKind,
+    Selection,
+    Visibility,
+)
+
+_SHOWN_ERRORS = 50
+
+
+class Object(NamedTuple):
+    binary: Binary
+    path: str
+    """As it was named; for a member, its name in the archive."""
+    archive: str | None = None
+
+
+class Library(NamedTuple):
+    """A shared library, or a member of an import library."""
+
+    binary: Binary
+    input: Input
+
+
+class Group(NamedTuple):
+    name: str
+    selection: Selection
+    symbol: int
+
+
+class Job:
+    def __init__(self, options: Options, arch: Arch) -> None:
+        self.options = options
+        self.arch = arch
+        self.errors: list[str] = []
+
+        self.objects: list[Object] = []
+        self.libraries: list[Library] = []
+        self.groups: list[Group] = []
+        self.sections = Sections()
+        self.symbols = Symbols()
+        self.relocations = Relocations()
+        """Those of loaded sections."""
+        self.unloaded_relocations: list[Relocations] = []
+        """The others, in batches. Debug data has most of a job's, and few passes need them."""
+        self.globals: dict[str, int] = {}
+        """The symbol that each name means. Relocations refer to no other global symbols."""
+        self.imports: dict[str, Library] = {}
+        """The first library that offers each name."""
+
+        self.outputs: list[OutputSection] = []
+        self.segments: list[Segment] | None = None
+        """None leaves them to the output format."""
+        self.page_size = 1
+        self.header_size = 0
+        """The bytes that the file's headers need."""
+        self.maps_headers = True
+        """Whether the headers are loaded, if they fit in the page before the first section."""
+
+    # Symbols
+
+    def is_defined(self, name: str) -> bool:
+        return name in self.globals and self.symbols.section[self.globals[name]] != UNDEFINED
+
+    def undefined_names(self) -> list[str]:
+        ids = np.fromiter(self.globals.values(), np.int64, len(self.globals))
+        return self.symbols.name[ids[self.symbols.section[ids] == UNDEFINED]].tolist()  # type: ignore[no-any-return]
+
+    def define(self, name: str, *, provide: bool = False, hidden: bool = False) -> int | None:
+        """Make `name` a symbol that `set_address` will place, over any definition that it has.
+
+        With `provide`, only if it is referred to and undefined; otherwise the result is None.
+        """
+        if provide and (name not in self.globals or self.is_defined(name)):
+            return None
+        if name not in self.globals:
+            self.globals[name] = int(self.symbols.append(name=name)[0])
+        id, symbols = self.globals[name], self.symbols
+        symbols.section[id], symbols.offset[id], symbols.size[id] = PLACED, 0, 0
+        symbols.binding[id] = Binding.GLOBAL
+        if hidden:
+            symbols.visibility[id] = Visibility.HIDDEN
+        return id
+
+    def set_address(self, symbol: int, address: int, output: int = NO_ID) -> None:
+        """`output` indexes `outputs`. Without it the symbol is absolute."""
+        self.symbols.offset[symbol] = np.uint64(address % (1 << 64)).view(np.int64)
+        self.symbols.output[symbol] = output
+
+    def address_of(self, symbol: int) -> int:
+        section = self.symbols.section[symbol]
+        base = int(self.sections.address[section]) if section >= 0 else 0
+        return (base + int(self.symbols.offset[symbol])) % (1 << 64)
+
+    def symbol_addresses(self) -> Array:
+        return self.by_symbol(self.sections.address, 0) + self.symbols.offset  # type: ignore[no-any-return]
+
+    def by_symbol(self, column: Array, otherwise: Any) -> Array:
+        """For each symbol, its section's cell of `column`."""
+        return np.append(column, otherwise)[np.maximum(self.symbols.section, -1)]
+
+    # Sections
+
+    def add_section(self, name: str, kind: SectionKind, data: Buffer | int, **cells: Any) -> int:
+        """A section of the linker's own, with those contents or that many zeros."""
+        contents = {"size": data} if isinstance(data, int) else {"size": len(data), "buffer": data}
+        cells = {"flags": USUAL_FLAGS[kind], "keep": True} | contents | cells
+        return int(self.sections.append(name=name, kind=kind, **cells)[0])
+
+    def output_named(self, name: str) -> OutputSection | None:
+        return next((output for output in self.outputs if output.name == name), None)
+
+    # Relocations
+
+    def is_kind(self, kinds: Iterable[str]) -> Array:
+        """Which of `relocations` are of those kinds."""
+        wanted = set(kinds)
+        return np.array([row.kind in wanted for row in self.arch.howtos])[self.relocations.howto]
+
+    def kinds_using(self, *terms: str) -> list[str]:
+        return [
+            row.kind
+            for row in self.arch.howtos
+            if row.expression and not row.expression.terms.isdisjoint(terms)
+        ]
+
+    # Faults
+
+    def file_name(self, file: int) -> str:
+        return "<linker>" if file == NO_ID else self.objects[file].binary.name
+
+    def describe(self, section: int, offset: int | None = None) -> str:
+        """As "libc.a(puts.o):(.text+0x10)"."""
+        within = "" if offset is None else f"+{offset:#x}"
+        file = self.file_name(self.sections.file[section])
+        return f"{file}:({self.sections.name[section]}{within})"
+
+    def check(self) -> None:
+        """Stop if there have been errors."""
+        if errors := list(dict.fromkeys(self.errors)):
+            if len(errors) > _SHOWN_ERRORS:
+                errors[_SHOWN_ERRORS:] = [f"and {len(errors) - _SHOWN_ERRORS} more errors"]
+            raise LinkError("\n".join(errors))

@@ -1,0 +1,116 @@
+"""What a link is asked to do."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from bfdpy.codec.arrays import Buffer
+from bfdpy.errors import InvalidValueError
+from bfdpy.model import checks
+from bfdpy.model.binary import Binary
+from bfdpy.model.document import Document
+
+Path = str | os.PathLike[str]
+Linkable = Path | Buffer | Document
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file, with the flags that were in force where it was named."""
+
+    source: Linkable
+    search: bool = False
+    """`source` is what follows -l: "c" for libc.a, or ":crt0.o" for that very name."""
+    whole_archive: bool = False
+    static: bool = False
+    """A search passes over shared libraries."""
+    as_needed: bool = False
+
+
+@dataclass(frozen=True)
+class Options:
+    """Symbols are named as the output's format spells them."""
+
+    kind: str = "executable"
+    format: str | None = None
+    """By default that of the inputs."""
+    arch: str | None = None
+    """The CPU that every input must be for. By default that of the first."""
+    entry: str | int | None = None
+    gc: bool = False
+    """Leave out the sections that nothing reaches."""
+
+    scripts: Sequence[Path] = ()
+    """Each is a path, or the text itself."""
+    definitions: Sequence[str] = ()
+    """Assignments in the language of scripts, as "name=expression"."""
+    library_paths: Sequence[Path] = ()
+    sysroot: str = ""
+    """Takes the place of a leading "=" in a library path."""
+
+    symbols: Mapping[str, int] | Binary = field(default_factory=dict)
+    """Serve references that no object defines, in preference to archive members."""
+    undefined: Sequence[str] = ()
+    """Taken from archives and kept, as if something referred to them."""
+    required: Sequence[str] = ()
+    """The same, and it is an error if one stays undefined."""
+    wrap: Sequence[str] = ()
+    """References to NAME go to __wrap_NAME, and those to __real_NAME go to NAME."""
+    allow_undefined: bool = False
+    allow_duplicates: bool = False
+
+    address: int | None = None
+    """Where the image starts."""
+    section_starts: Mapping[str, int] = field(default_factory=dict)
+    page_size: int | None = None
+    """What segments are aligned to. 1 packs them."""
+    relro: bool = True
+    """Have what only start-up writes to made read-only afterwards."""
+    executable_stack: bool | None = None
+    """By default only if an input asks for it."""
+    stack_size: int = 0
+
+    eh_frame_header: bool = True
+    build_id: bool | str | bytes = False
+    """True or "sha1", "md5" or "sha256" for a hash of the output; bytes for that very id."""
+    strip: str | None = None
+    """Leave out "debug" data, or "all" symbols as well."""
+    discard_locals: bool = False
+    """Leave out every local symbol. Assemblers' labels are always left out."""
+    map_file: Path | None = None
+    """Where to describe the layout, once the link has succeeded."""
+
+
+_CHOICES = {
+    "strip": (None, "debug", "all"),
+    "build_id": (False, True, "sha1", "md5", "sha256"),
+}
+_LISTS = ("scripts", "definitions", "library_paths", "undefined", "required", "wrap")
+
+
+def checked_options(given: dict[str, Any]) -> Options:
+    known = [each.name for each in fields(Options)]
+    for name, value in given.items():
+        if name not in known:
+            raise InvalidValueError(f"link has no option {name!r}; there are {', '.join(known)}")
+        if name in _LISTS and isinstance(value, Path):
+            raise InvalidValueError(f"{name} takes a list, not one string")
+        is_id = name == "build_id" and isinstance(value, bytes)
+        if name in _CHOICES and value not in _CHOICES[name] and not is_id:
+            raise InvalidValueError(f"{name} is one of {_CHOICES[name]}, not {value!r}")
+    options = Options(**given)
+    if not isinstance(options.symbols, Mapping | Binary):
+        raise InvalidValueError("symbols takes a mapping of names to addresses, or a Binary")
+    entry = None if isinstance(options.entry, str) else options.entry
+    for number in (entry, options.address, options.stack_size, *options.section_starts.values()):
+        checks.unsigned(number or 0)
+    if options.page_size is not None:
+        checks.alignment(options.page_size)
+    return options
+
+
+def checked_inputs(inputs: Iterable[Linkable | Input]) -> list[Input]:
+    if isinstance(inputs, Linkable):
+        raise InvalidValueError("link takes a list of inputs, not one input")
+    return [each if isinstance(each, Input) else Input(each) for each in inputs]

@@ -1,0 +1,182 @@
+"""The sections, symbols and relocations of a whole link, as columns. An id is a row number."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bfdpy.codec.arrays import Array, Buffer
+from bfdpy.model.kinds import (
+    NO_ID,
+    UNDEFINED,
+    Binding,
+    SectionFlag,
+    SectionKind,
+    SymbolKind,
+    Visibility,
+)
+
+# What a symbol's "section" may hold, beside the model's UNDEFINED, ABSOLUTE and COMMON.
+IMPORTED = -4
+PLACED = -5
+"""The layout gives it an address, which its "offset" holds."""
+
+NO_SYMBOL = 0
+"""The row that a relocation without a symbol refers to. Its address is 0."""
+
+
+class Columns:
+    """Numbers are int64, in which addresses wrap. Names and enumerations are object arrays."""
+
+    defaults: ClassVar[dict[str, Any]]
+
+    def __init__(self, count: int = 0, **given: Any) -> None:
+        """A column is given as an array, a list, or one value for every row."""
+        self.count = count
+        for name, default in self.defaults.items():
+            setattr(self, name, _column(given.pop(name, default), count, default))
+        assert not given
+
+    def append(self, count: int = 1, **given: Any) -> Array:
+        """Add rows, and give their ids. Every column becomes a new array."""
+        new = type(self)(count, **given)
+        for name in self.defaults if count else ():
+            setattr(self, name, np.concatenate([getattr(self, name), getattr(new, name)]))
+        self.count += count
+        return np.arange(self.count - count, self.count)
+
+    def cells(self, rows: Array) -> dict[str, Array]:
+        return {name: getattr(self, name)[rows] for name in self.defaults}
+
+    def take(self, rows: Array) -> Self:
+        """A table of those rows, given by id."""
+        return type(self)(len(rows), **self.cells(rows))
+
+
+def _column(cells: Any, count: int, default: Any) -> Array:
+    dtype = np.dtype(type(default) if type(default) in (bool, float) else object)
+    dtype = np.dtype(np.int64) if type(default) is int else dtype
+    if isinstance(cells, np.ndarray):
+        return cells.astype(dtype, copy=False)
+    if isinstance(cells, list):
+        return np.fromiter(cells, dtype, count)
+    column = np.empty(count, dtype)
+    column.fill(cells)
+    return column
+
+
+class Sections(Columns):
+    """Input sections, the pieces that they are cut into, and those that the linker makes."""
+
+    name: Array
+    file: Array
+    """An index into `Job.objects`, or NO_ID for what the linker makes."""
+    native_id: Array
+    """The id in that file's own table."""
+    kind: Array
+    flags: Array
+    size: Array
+    alignment: Array
+    entry_size: Array
+    buffer: Array
+    """What holds the contents, from `start` on. None if they are all zero."""
+    start: Array
+    group: Array
+    """An index into `Job.groups`."""
+    owner: Array
+    """The section that this one only describes. It stays exactly if that one does."""
+    live: Array
+    """False once it is known to be left out."""
+    keep: Array
+    """It stays although nothing refers to it."""
+    slot: Array
+    """The layout's own number for the place that it goes to."""
+    rank: Array
+    """Orders the sections of one slot, where the layout has no other order. Ties go by id."""
+    output: Array
+    """An index into `Job.outputs`."""
+    address: Array
+
+    defaults: ClassVar = {
+        **dict.fromkeys(("file", "native_id", "group", "owner", "slot", "output"), NO_ID),
+        **dict.fromkeys(("size", "entry_size", "start", "address"), 0),
+        "name": "",
+        "kind": SectionKind.OTHER,
+        "flags": frozenset(),
+        "alignment": 1,
+        "buffer": None,
+        "live": True,
+        "keep": False,
+        "rank": float("inf"),
+    }
+
+    def having(self, flag: SectionFlag) -> Array:
+        return np.fromiter([flag in flags for flags in self.flags.tolist()], np.bool_, self.count)
+
+    def named(self, *prefixes: str) -> Array:
+        """The ids of the live sections whose names start with one of these."""
+        ids = self.live.nonzero()[0]
+        return ids[np.array([name.startswith(prefixes) for name in self.name[ids].tolist()], bool)]
+
+    def in_order(self, ids: Array) -> Array:
+        ordered: Array = ids[np.lexsort((ids, self.rank[ids]))]
+        return ordered
+
+    def contents(self, ids: Array | Sequence[int]) -> list[Buffer]:
+        columns = (column[ids].tolist() for column in (self.buffer, self.start, self.size))
+        return [
+            bytes(size) if buffer is None else memoryview(buffer)[start : start + size]
+            for buffer, start, size in zip(*columns, strict=True)
+        ]
+
+    def set_contents(self, id: int, data: Buffer) -> None:
+        self.buffer[id], self.start[id], self.size[id] = data, 0, len(data)
+
+    def joined(self, ids: Array) -> bytearray:
+        """Move those sections to one new buffer, in which they may be patched."""
+        data = bytearray().join(self.contents(ids))
+        self.buffer[ids] = _column(data, len(ids), None)
+        self.start[ids] = self.size[ids].cumsum() - self.size[ids]
+        return data
+
+
+class Symbols(Columns):
+    """Every symbol of every object. `Job.globals` says which row each global name means."""
+
+    name: Array
+    file: Array
+    native_id: Array
+    section: Array
+    offset: Array
+    size: Array
+    alignment: Array
+    """Of a common symbol."""
+    binding: Array
+    kind: Array
+    visibility: Array
+    output: Array
+    """For a PLACED symbol, the output section that it belongs to, or NO_ID if it is absolute."""
+
+    defaults: ClassVar = {
+        **dict.fromkeys(("file", "native_id", "output"), NO_ID),
+        **dict.fromkeys(("offset", "size", "alignment"), 0),
+        "name": "",
+        "section": UNDEFINED,
+        "binding": Binding.LOCAL,
+        "kind": SymbolKind.NONE,
+        "visibility": Visibility.DEFAULT,
+    }
+
+
+class Relocations(Columns):
+    section: Array
+    offset: Array
+    symbol: Array
+    addend: Array
+    howto: Array
+    """An index into `arch.howtos`."""
+    subtrahend: Array
+
+    defaults: ClassVar = dict.fromkeys(
+        ("section", "offset", "symbol", "addend", "howto", "subtrahend"), 0
+    )
