@@ -41,9 +41,16 @@ LO12_SUFFIXES = ("lo12", "lo12_ldst16", "lo12_ldst32", "lo12_ldst64", "lo12_ldst
 """The ending of a low-12-bits kind, by `access_scales`. Byte accesses share ADD's."""
 
 
+class ScaledOffset(Field):
+    """Fewer bits of the value than the immediate has, whose others must be 0."""
+
+    def pack(self, values: Array, stored: Array) -> Array:
+        return super().pack(values, IMM12.pack(np.zeros_like(values), stored))
+
+
 def scaled_offset(scale: int, bits: int = 12) -> Field:
     """The offset of a load or store of `1 << scale` bytes, holding `bits` of the value."""
-    return instruction((scale, bits - scale, 10), alignment=1 << scale)
+    return ScaledOffset(4, ((scale, bits - scale, 10),), 1 << scale, "little")
 
 
 def access_scales(code: Buffer, offsets: Array) -> Array:

@@ -31,6 +31,7 @@ from bfdpy.reloc.field import Field, data, mask
 from bfdpy.reloc.howto import Howto, Range, signed, unsigned
 
 _THUMB_BIT = np.uint64(1)
+_LITERAL12_RANGE = Range(-0xFFF, 0xFFF)
 
 
 class ArmCall(Field):
@@ -87,6 +88,9 @@ class Literal(Field):
     def bits(self) -> int:
         return super().bits + 1
 
+    def limits(self, signed: bool) -> tuple[int, int]:
+        return _LITERAL12_RANGE
+
     def pack(self, values: Array, stored: Array) -> Array:
         negative = values >> 63
         stored = stored & ~np.uint64(1 << self._ADD) | (negative ^ 1) << self._ADD
@@ -108,6 +112,9 @@ class ShortLiteralAddend(Field):
     def bits(self) -> int:
         return super().bits + 1
 
+    def limits(self, signed: bool) -> tuple[int, int]:
+        return -4, (1 << super().bits) - 8
+
     def unpack(self, stored: Array) -> Array:
         return (super().unpack(stored) + 4 & mask(super().bits)) - 4  # type: ignore[no-any-return]
 
@@ -128,7 +135,6 @@ THUMB_BYTE = Field(2, ((0, 8, 0),))
 THUMB_LITERAL8 = Field(2, ((2, 8, 0),), 4)
 THUMB_LITERAL8_ADDEND = ShortLiteralAddend(2, THUMB_LITERAL8.slices, 4)
 _LITERAL12 = ((0, 12, 0),)
-_LITERAL12_RANGE = Range(-0xFFF, 0xFFF)
 
 
 def _with_instruction_set(distance: Array, is_function: Array, stored: Array) -> Array:

@@ -34,7 +34,7 @@ def common_rows(pointer_bits: int) -> list[Howto]:
         *(row(f"abs{bits}", S + A, bits, either(bits)) for bits in widths),
         *(row(f"pcrel{bits}", S + A - P, bits, signed(bits)) for bits in widths),
         *(row(f"difference{bits}", S + A - M, bits, either(bits)) for bits in widths),
-        *(row(f"size{bits}", Z + A, bits, either(bits)) for bits in (32, 64)),
+        *(row(f"size{bits}", Z + A, bits, signed(bits)) for bits in (32, 64)),
         *(row(f"gotoff{bits}", S + A - GOT, bits, signed(bits)) for bits in (32, 64)),
         *(row(f"gotpc{bits}", GOT + A - P, bits, signed(bits)) for bits in (32, 64)),
         *(row(f"got{bits}", G + A - GOT, bits, signed(bits)) for bits in (32, 64)),

@@ -8,12 +8,12 @@ is then L. Only data, calls and halves of addresses have kinds.
 
 from bfdpy.reloc.expression import A, L, P, S
 from bfdpy.reloc.field import Field, Rounded, data
-from bfdpy.reloc.howto import Howto, signed
+from bfdpy.reloc.howto import Howto, rounded, signed
 
 DTP_BIAS = 0x8000
 
 ROWS = (
     Howto("call", L + A - P, Field(4, ((2, 24, 2),), 4), signed(26)),
     Howto("lo16", S + A, data(16)),
-    Howto("ha16", S + A, Rounded(2, ((16, 16, 0),))),
+    Howto("ha16", S + A, Rounded(2, ((16, 16, 0),)), rounded(32, 16)),
 )

@@ -13,7 +13,7 @@ that the alignment does not need; code that keeps them all still runs, but is no
 from bfdpy.arch.common import sum_rows
 from bfdpy.reloc.expression import ANCHOR, G_DESC, G_GD, G_TP, TP, A, Expression, G, L, P, S
 from bfdpy.reloc.field import Rounded, instruction
-from bfdpy.reloc.howto import Howto, Range, Role, signed
+from bfdpy.reloc.howto import Howto, Role, rounded, signed
 
 DTP_BIAS = 0x800
 
@@ -30,7 +30,7 @@ CJ_TYPE = instruction(
 )
 AUIPC_JALR = Rounded(8, ((12, 20, 12), (0, 12, 32 + 20)), byteorder="little")
 
-_PAIR_RANGE = Range(signed(32).low - 0x800, signed(32).high - 0x800)
+_PAIR_RANGE = rounded(32, 12)
 
 
 def _auipc(kind: str, address: Expression) -> Howto:

@@ -53,19 +53,15 @@ def relocated(
         return list(map(native.section_table.data, ids))
 
     data, spans = bytearray(), {}
-    starts, ends = np.full((2, native.section_table.count + 1), -1)
+    starts, ends = np.zeros((2, native.section_table.count), np.int64)
     for id in dict.fromkeys(ids):
         start = len(data)
         data += native.section_table.data(id)
         starts[id], ends[id], spans[id] = start, len(data), slice(start, len(data))
 
-    table = native.relocation_table
-    rows = table.id_array()
-    rows = rows[starts[table.array("section")[rows]] >= 0]
-    job = _ObjectJob(binary, rows, sections or {}, symbols or {}, terms or {})
-    positions = starts[job.section] + job.offset.view(np.int64)
-    positions[job.offset.view(np.int64) < 0] = -1
-    relocate(binary.arch, data, positions, ends[job.section], table.array("howto")[rows], job)
+    job = _ObjectJob(binary, list(spans), sections or {}, symbols or {}, terms or {})
+    positions = starts[job.section] + np.minimum(job.offset, len(data)).view(np.int64)
+    relocate(binary.arch, data, positions, ends[job.section], job.column("howto"), job)
     view = memoryview(data)
     return [bytes(view[spans[id]]) for id in ids]
 
@@ -99,14 +95,15 @@ class _ObjectJob:
     def __init__(
         self,
         binary: "Binary",
-        ids: Array,
+        patched: list[int],
         sections: Addresses,
         symbols: Addresses,
         terms: GivenTerms,
     ) -> None:
-        self.binary, self.ids, self.terms = binary, ids, terms
+        self.binary, self.patched, self.terms = binary, patched, terms
         self.table, self.sections = binary.native.relocation_table, binary.native.section_table
         self.symbols = binary.native.symbol_table
+        self.ids = self.select()
         self.section, self.offset = self.column("section"), self.column("offset")
         if strangers := terms.keys() - {*_CALLERS_TERMS, *_OPTIONAL_TERMS}:
             choices = ", ".join([*_CALLERS_TERMS, *_OPTIONAL_TERMS])
@@ -123,8 +120,18 @@ class _ObjectJob:
         self.is_unplaced = (place == UNDEFINED) | (place == COMMON)
         self.address = np.where(self.is_given | self.is_unplaced, values, own)
 
+    def select(self) -> Array:
+        wanted = np.zeros(self.sections.count, np.bool_)
+        wanted[self.patched] = True
+        chosen = wanted[self.table.array("section")]
+        if len(self.table) < self.table.count:
+            chosen &= self.table.positions()[:-1] >= 0
+        return chosen.nonzero()[0]
+
     def column(self, name: str) -> Array:
-        return self.table.array(name)[self.ids]  # type: ignore[no-any-return]
+        cells, ids = self.table.array(name), self.ids
+        is_one_run = len(ids) and ids[-1] - ids[0] + 1 == len(ids)  # Then a view will do.
+        return cells[ids[0] : ids[-1] + 1] if is_one_run else cells[ids]
 
     def site(self, row: int) -> Site:
         table, id = self.table, self.ids[row]
@@ -148,7 +155,7 @@ class _ObjectJob:
     def default(self, name: str, rows: Array) -> Array:
         match name:
             case "A":
-                values = self.table.array("addend")[self.ids[rows]]
+                values = self.addend[rows].view(np.uint64)
             case "P":
                 values = self.section_address[self.section[rows]] + self.offset[rows]
             case "S" | "L":
@@ -171,7 +178,7 @@ class _ObjectJob:
                 raise RelocationError(
                     f"{self.site(rows[0])} needs {_CALLERS_TERMS[name]}; give it in terms[{name!r}]"
                 )
-        return values.astype(np.uint64, copy=False)  # type: ignore[no-any-return]
+        return values.astype(np.uint64, copy=False)
 
     def addresses(self, symbols: Array, rows: Array) -> Array:
         """Debug data takes 0 for a symbol without an address, as it does from a linker."""
@@ -183,7 +190,7 @@ class _ObjectJob:
                     f"{self.site(rows[lacking][0])}: undefined, common and indirect symbols need"
                     f" an address in `symbols`: {', '.join(map(repr, list(names)[:10]))}"
                 )
-        return self.address[symbols]  # type: ignore[no-any-return]
+        return self.address[symbols]
 
     def is_kind(self, *kinds: SymbolKind) -> Array:
         return np.array([*(kind in kinds for kind in self.symbols.kind), False])
@@ -193,12 +200,16 @@ class _ObjectJob:
         return self.column("symbol")
 
     @lazy
+    def addend(self) -> Array:
+        return self.column("addend")
+
+    @lazy
     def is_loaded(self) -> Array:
         return np.array([SectionFlag.ALLOC in flags for flags in self.sections.flags])
 
     @lazy
     def patches_loaded_bytes(self) -> bool:
-        return bool(self.is_loaded[self.section].any())
+        return any(SectionFlag.ALLOC in self.sections.flags[id] for id in self.patched)
 
     @lazy
     def lacks_address(self) -> Array:

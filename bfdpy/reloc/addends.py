@@ -9,7 +9,7 @@ import numpy as np
 from bfdpy.codec.arrays import Array, Buffer, ByteOrder
 from bfdpy.errors import RelocationError
 from bfdpy.reloc.field import NO_ADDEND, Field
-from bfdpy.reloc.howto import Howto, NativeType, Range, either, signed, unsigned
+from bfdpy.reloc.howto import Howto, NativeType, Range, either, signed
 
 
 def addend_field(native: NativeType, howto: Howto) -> Field | None:
@@ -63,5 +63,5 @@ def _storable(native: NativeType, howto: Howto) -> tuple[Range, int]:
     if howto.range is None and field.bits == 8 * field.size:  # The sum wraps at this width too.
         low, high = either(field.bits)
     else:
-        low, high = (signed if native.signed else unsigned)(field.bits)
+        low, high = field.limits(native.signed)
     return Range(low - native.bias, high - native.bias), field.alignment

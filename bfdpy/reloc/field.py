@@ -29,6 +29,11 @@ class Field:
         """The position just above the highest bit of the value that is stored."""
         return max(low + width for low, width, _ in self.slices)
 
+    def limits(self, signed: bool) -> tuple[int, int]:
+        """The least and the greatest value that `read` gives back."""
+        low = -(1 << self.bits - 1) if signed else 0
+        return low, low + (1 << self.bits) - 1
+
     def read(self, data: Buffer, offsets: Array, byteorder: ByteOrder, signed: bool) -> Array:
         """The stored values, as int64."""
         values = self.unpack(self.load(data, offsets, byteorder))

@@ -27,6 +27,11 @@ def either(bits: int) -> Range:
     return Range(signed(bits).low, unsigned(bits).high)
 
 
+def rounded(bits: int, split: int) -> Range:
+    """What a signed high part reaches, with `split` signed low bits added to it."""
+    return Range(*(end - (1 << split - 1) for end in signed(bits)))
+
+
 class Role(Enum):
     """How a relocation's value bears on others."""
 
