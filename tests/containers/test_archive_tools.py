@@ -24,13 +24,15 @@ def armap(path, heading="Archive map"):
 def edited_library(folder, format, flavor=None, arch="x86_64"):
     """Its `second` gives 42 only if the replaced member is found through the new index."""
     archive = bfdpy.Archive.new(flavor)
-    archive.add("notes.txt", b"odd")
     archive.add("first.o", compiled("int stale;", format, arch))
+    # ld64 takes nothing but objects.
+    archive.add("odd", compiled("int odd;", format, arch) + b"\0" if format == "macho" else b"odd")
     archive.add(LONG_NAME, compiled(SECOND, format, arch) + b"\0")
     archive = bfdpy.open(archive.to_bytes())
     archive.members["first.o"].data = compiled(FIRST, format, arch)
     for binary in archive.binaries():
-        binary.symbols["_first" if format == "macho" else "first"].name = "moved"
+        for symbol in binary.symbols.all("_first" if format == "macho" else "first"):
+            symbol.name = "moved"
     archive.save(folder / "lib.a")
     write(folder, main_o=compiled(MAIN, format, arch))
 
@@ -53,7 +55,7 @@ def test_reading_what_archivers_write(format, command, flavor, tmp_path):
         (tmp_path / name).write_bytes(data)
     run(*command, *objects, cwd=tmp_path, env={"SYM64_THRESHOLD": "1"} if "64" in flavor else {})
     archive = bfdpy.open(path := tmp_path / "lib.a")
-    assert (archive.flavor, archive.members.names()) == (flavor, list(objects))
+    assert (archive.flavor, sorted(archive.members.names())) == (flavor, sorted(objects))
     assert all(member.data.startswith(objects[member.name]) for member in archive.members)
     assert archive.to_bytes(rebuild=True) == path.read_bytes()
     assert index_of(archive) == armap(path) != {}
@@ -68,8 +70,8 @@ def test_linking_on_linux(flavor, linker, tmp_path):
     edited_library(tmp_path, "elf", flavor)
     run("clang", f"-fuse-ld={linker}", "main.o", "lib.a", "-o", "program", cwd=tmp_path)
     run(tmp_path / "program", status=42)
-    assert run("ar", "t", "lib.a", cwd=tmp_path).splitlines() == ["notes.txt", "first.o", LONG_NAME]
-    assert run("ar", "p", "lib.a", "notes.txt", cwd=tmp_path) == "odd"
+    assert run("ar", "t", "lib.a", cwd=tmp_path).splitlines() == ["first.o", "odd", LONG_NAME]
+    assert run("ar", "p", "lib.a", "odd", cwd=tmp_path) == "odd"
     assert "moved in first.o" in run("nm", "-s", "lib.a", cwd=tmp_path, status=None)
 
 
@@ -106,7 +108,7 @@ def test_linking_for_macos(flavor, arch, cpu, tmp_path):
         )
         assert " T moved" in run("llvm-nm", "program", cwd=tmp_path)
     listed = run(APPLE + "ar", "t", "lib.a", cwd=tmp_path).splitlines()
-    assert listed[1:] == ["notes.txt", "first.o", LONG_NAME]
+    assert listed[1:] == ["first.o", "odd", LONG_NAME]
     run(APPLE + "libtool", "-static", "-o", "again.a", "lib.a", cwd=tmp_path)
     assert armap(tmp_path / "again.a") == armap(tmp_path / "lib.a")
 

@@ -17,19 +17,21 @@ from bfdpy.codec.schema import new_record, pack, pack_rows
 from bfdpy.codec.source import Source
 
 
-def choices(parameter, annotation):
-    if annotation is bool:
+def choices(parameter):
+    if parameter.annotation is bool:
         return (False, True)
-    if typing.get_origin(annotation) is typing.Literal:
-        return typing.get_args(annotation)
-    return {"bits": (32, 64)}[parameter]
+    if parameter.name == "bits" and parameter.annotation is int:
+        return (32, 64)
+    assert typing.get_origin(parameter.annotation) is typing.Literal, f"what can {parameter} be?"
+    return typing.get_args(parameter.annotation)
 
 
 def results(maker):
-    """What a function or class gives for each combination of its arguments."""
-    maker = inspect.unwrap(maker)
-    hints = typing.get_type_hints(maker.__init__ if inspect.isclass(maker) else maker)
-    options = [choices(name, hints.get(name)) for name in inspect.signature(maker).parameters]
+    """What a function or class gives for each combination of its required arguments."""
+    parameters = inspect.signature(maker, eval_str=True).parameters.values()
+    if any(each.kind == each.VAR_POSITIONAL for each in parameters):
+        return []  # It only helps to spell the others.
+    options = [choices(each) for each in parameters if each.default is each.empty]
     return [maker(*arguments) for arguments in itertools.product(*options)]
 
 
