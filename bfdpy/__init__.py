@@ -1,8 +1,9 @@
 """Read, edit and write ELF, PE/COFF and Mach-O through one model."""
 
-from bfdpy.api import new, open, open_binary
+from bfdpy.api import new, open, open_binary, open_raw
 from bfdpy.arch import Arch
 from bfdpy.codec.limits import limits
+from bfdpy.convert import convert, embed
 from bfdpy.errors import (
     AmbiguousNameError,
     ConversionError,
@@ -77,9 +78,12 @@ __all__ = [
     "Universal",
     "UnsupportedError",
     "Visibility",
+    "convert",
     "demangle",
+    "embed",
     "limits",
     "new",
     "open",
     "open_binary",
+    "open_raw",
 ]

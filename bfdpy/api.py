@@ -23,7 +23,7 @@ def open(source: Openable) -> Binary | Archive | Universal:
 
     Only headers are read now; each table is decoded when it is first used.
     """
-    return cast(Binary | Archive | Universal, registry.open_source(_as_source(source)))
+    return cast(Binary | Archive | Universal, registry.open_source(as_source(source)))
 
 
 def open_binary(source: Openable) -> Binary:
@@ -37,6 +37,17 @@ def open_binary(source: Openable) -> Binary:
     return opened
 
 
+def open_raw(source: Openable, address: int = 0, arch: str | Arch | None = None) -> Binary:
+    """Take any bytes as an image that is loaded at `address`."""
+    from bfdpy.backends.raw.file import RawFile
+
+    file = RawFile(as_source(source), checks.unsigned(address))
+    checks.unsigned(address + max(file.source.size - 1, 0))
+    if arch is not None:
+        file.arch = named_arch(arch)
+    return Binary(file)
+
+
 def new(format: str, arch: str | Arch, **options: Any) -> Binary:
     """An empty "elf", "coff" or "macho" object, with the markers that its platform expects.
 
@@ -48,7 +59,7 @@ def new(format: str, arch: str | Arch, **options: Any) -> Binary:
     return backend.new(named_arch(arch), **options)
 
 
-def _as_source(source: Openable) -> Source:
+def as_source(source: Openable) -> Source:
     if isinstance(source, str | os.PathLike):
         return Source.from_path(os.fsdecode(source))
     if not hasattr(source, "readline"):

@@ -7,8 +7,10 @@ from bfdpy.codec.source import Source
 from bfdpy.errors import UnsupportedError
 
 if TYPE_CHECKING:
+    from bfdpy.arch import Arch
     from bfdpy.model.binary import Binary
     from bfdpy.model.document import Document
+    from bfdpy.model.platform import Platform
 
 HEAD_SIZE = 64
 
@@ -20,6 +22,10 @@ class Backend(NamedTuple):
     open: Callable[[Source], "Document"]
     new: Callable[..., "Binary"] | None = None
     """Makes an empty object from an `Arch` and the format's own keyword options."""
+    platform: Callable[["Arch"], "Platform"] | None = None
+    """Describes its conventions, for converting objects. Without it, `Platform()` does."""
+    from_image: Callable[["Binary"], "Binary"] | None = None
+    """Makes a file of this format from a linked image."""
 
 
 _backends: dict[str, Backend] = {}
@@ -34,6 +40,13 @@ def backend_named(format: str) -> Backend:
     if format not in _backends:
         raise UnsupportedError(f"unknown format {format!r}; there are {', '.join(_backends)}")
     return _backends[format]
+
+
+def platform_of(format: str, arch: "Arch") -> "Platform":
+    from bfdpy.model.platform import Platform
+
+    describe = backend_named(format).platform
+    return describe(arch) if describe else Platform()
 
 
 def backend_for(source: Source) -> Backend | None:
