@@ -6,10 +6,10 @@ from typing import Any
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import schemas
+from bfdpy.backends.elf.headers import Headers
+from bfdpy.backends.elf.schemas import Shape
 from bfdpy.codec.schema import Record, layout, new_record
 from bfdpy.codec.source import Source
-
-Shape = tuple[schemas.Bits, schemas.Order]
 
 
 def _zstd() -> Any:
@@ -20,13 +20,14 @@ def _zstd() -> Any:
     return zstd
 
 
-def read_header(source: Source, shape: Shape, offset: int, is_gnu: bool) -> Record | None:
-    if not is_gnu:
-        return source.record(schemas.chdr(*shape), offset, "compression header")
-    size = layout(schemas.zdebug_header()).size
-    if offset + size > source.size or source.read(offset, 4, "magic") != b"ZLIB":
+def read_header(opened: Headers, section: int, is_gnu: bool) -> Record | None:
+    """None if there is none, so that one damaged section does not hide the sizes of all."""
+    schema = schemas.zdebug_header() if is_gnu else schemas.chdr(*opened.shape)
+    offset, size = opened.section_span(section, "sh_offset")
+    if min(size, opened.source.size - offset) < layout(schema).size:
         return None
-    return source.record(schemas.zdebug_header(), offset, "compression header")
+    header = opened.source.record(schema, offset, "compression header")
+    return None if is_gnu and header.magic != b"ZLIB" else header
 
 
 def new_header(shape: Shape) -> Record:

@@ -102,14 +102,38 @@ class Dynamic:
         return list(map(str, self.all(tag)))
 
     def check_strings(self, values: list[str]) -> None:
-        if self._opened.dynamic_span is None:
-            raise UnsupportedError(f"{self._opened.source.name} is not dynamically linked")
+        """Refuse an edit that the string table cannot take."""
+        file, tags = self._file, self._opened.tags
+        if elf.DT_STRTAB not in tags:
+            raise self._not_dynamic()
+        file.program_headers.check_growable()
+        if file.program_headers.relocates_itself:  # glibc's start-up code aborts on an rpath.
+            raise self._not_dynamic()
+        if elf.DT_GNU_LIBLIST in tags:
+            raise file.refusal("rewrite the names that prelink has recorded")
         if not all(values):
             raise InvalidValueError("the name is empty")
+
+    def _not_dynamic(self) -> UnsupportedError:
+        return UnsupportedError(f"{self._opened.source.name} is not dynamically linked")
 
     def set_strings(self, tag: int, values: list[str]) -> None:
         self.check_strings(values)
         self._commit(self._with(self.entries, tag, list(values)))
+
+    def set_libraries(self, names: list[str]) -> None:
+        self.check_strings(names)
+        if gone := set(self.strings(elf.DT_NEEDED)) - set(names):
+            self._file.versions.forget_libraries(gone)
+        self.set_strings(elf.DT_NEEDED, names)
+
+    def replace_library(self, old: str, new: str) -> None:
+        names = self.strings(elf.DT_NEEDED)
+        if old not in names:
+            raise self._file.missing_library(old)
+        self.check_strings([new])
+        self._file.versions.rename_library(old, new)
+        self.set_strings(elf.DT_NEEDED, list(dict.fromkeys(new if n == old else n for n in names)))
 
     @property
     def rpaths_inherited(self) -> bool:
@@ -123,7 +147,8 @@ class Dynamic:
 
     def set_rpaths(self, paths: list[str], inherited: bool) -> None:
         joined = ":".join(paths)
-        self.check_strings([path for path in joined.split(":") if joined and "" not in self.rpaths])
+        # An empty path means the working directory: one may be kept, but never slip in.
+        self.check_strings(joined.split(":") if paths and "" not in self.rpaths else [])
         tag, other = (elf.DT_RPATH, elf.DT_RUNPATH) if inherited else (elf.DT_RUNPATH, elf.DT_RPATH)
         retagged = [Entry(tag if entry.tag == other else entry.tag, entry.value) for entry in self]
         self._commit(self._with(retagged, tag, [joined] if joined else []))
@@ -143,8 +168,9 @@ class Dynamic:
     def _commit(self, entries: list[Entry]) -> None:
         if entries == self.entries:
             return
-        self.check_strings([])
-        if len(entries) >= self.capacity and self._relocates_itself:
+        if self._opened.dynamic_span is None:
+            raise self._not_dynamic()
+        if len(entries) >= self.capacity and self._file.program_headers.relocates_itself:
             raise LayoutError(
                 f"{self._opened.source.name} finds its dynamic section by a fixed address, and that"
                 " has no free entry; link it with --spare-dynamic-tags"
@@ -157,17 +183,6 @@ class Dynamic:
         """How many entries fit in place, with the terminator."""
         span = self._opened.dynamic_span
         return span.size // layout(schemas.dyn(*self._opened.shape)).size if span else 0
-
-    @property
-    def _relocates_itself(self) -> bool:
-        """As a static PIE or a loader does."""
-        opened = self._opened
-        is_started = opened.header.e_entry and not opened.spans(elf.PT_INTERP)
-        return (
-            bool(is_started)
-            and elf.DT_NEEDED not in opened.tags
-            and (self._file.kind == "executable" or self._file.program_headers.is_loader)
-        )
 
 
 def _number(tag: int | str) -> int:

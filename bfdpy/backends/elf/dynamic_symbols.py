@@ -74,12 +74,12 @@ class DynamicSymbols(ElfSymbols):
     # Edits
 
     def check_editable(self) -> None:
+        self.file.dynamic.check_strings([])
         references.check_dynamic_symbols_may_move(self.file)
         self.may_move = True
 
     def set_name(self, id: int, name: str) -> None:
-        if not name:
-            raise InvalidValueError("the name is empty")
+        self.file.dynamic.check_strings([name])
         if self.is_defined[id]:
             self._check_unique(name, self.version[id])
         gnu = self.file.hash_tables.gnu
@@ -122,6 +122,7 @@ class DynamicSymbols(ElfSymbols):
 
     def set_version(self, id: int, name: str | None) -> None:
         versions, old = self.file.versions, self.version_index[id]
+        self.file.dynamic.check_strings([] if name is None else [name])
         self.prepare_columns()
         if name is None:
             index = elf.VER_NDX_GLOBAL
@@ -139,6 +140,7 @@ class DynamicSymbols(ElfSymbols):
         versions.release(old)
 
     def add(self, new: Sequence[NewSymbol]) -> Sequence[int]:
+        self.file.dynamic.check_strings([symbol.name for symbol in new])
         for symbol in new:
             self._check_unique(symbol.name, None)
         ids = super().add(new)

@@ -18,7 +18,7 @@ from bfdpy.backends.elf.notes import Notes
 from bfdpy.backends.elf.relocations import ElfRelocations
 from bfdpy.backends.elf.sections import ElfSections
 from bfdpy.backends.elf.segments import ElfSegments, ProgramHeaders
-from bfdpy.backends.elf.symbols import StaticSymbols
+from bfdpy.backends.elf.static_symbols import StaticSymbols
 from bfdpy.backends.elf.versions import Versions
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.patchwork import Patchwork
@@ -184,18 +184,10 @@ class ElfFile(NativeFile):
 
     @libraries.setter
     def libraries(self, names: list[str]) -> None:
-        self.dynamic.check_strings(names)
-        if gone := set(self.libraries) - set(names):
-            self.versions.forget_libraries(gone)
-        self.dynamic.set_strings(elf.DT_NEEDED, names)
+        self.dynamic.set_libraries(names)
 
     def replace_library(self, old: str, new: str) -> None:
-        if old not in self.libraries:
-            raise self.missing_library(old)
-        self.dynamic.check_strings([new])
-        self.versions.rename_library(old, new)
-        names = dict.fromkeys(new if name == old else name for name in self.libraries)
-        self.dynamic.set_strings(elf.DT_NEEDED, list(names))
+        self.dynamic.replace_library(old, new)
 
     @property
     def rpaths(self) -> list[str]:
@@ -258,12 +250,19 @@ class ElfFile(NativeFile):
         return self.source.read(*overlay_span(self.opened), "overlay")
 
     def touch(self) -> None:
+        if self.is_object and len(self.opened.segments):
+            raise self.refusal("keep the program headers through an edit")
         super().touch()
         self._segments_are_stale = True
 
     def has_edited(self, table: str) -> bool:
         """Tells without reading the table."""
         return table in vars(self) and bool(getattr(self, table).edited)
+
+    def forget(self, table: str, column: str) -> None:
+        """Have a column derived anew, without reading a table that is not in use."""
+        if table in vars(self):
+            getattr(self, table).forget(column)
 
     @lazy
     def _encoded_spans(self) -> list[tuple[int, int]]:

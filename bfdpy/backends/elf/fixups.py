@@ -39,6 +39,8 @@ class Stream(NamedTuple):
     offset: int
     size: int
     form: int
+    tag: int = elf.DT_NULL
+    """The dynamic entry that gives its address."""
 
 
 class ElfFixups(FixupTable):
@@ -92,8 +94,8 @@ class ElfFixups(FixupTable):
             addends[howtos == self.file.arch.howto_index["relative"]] &= 0xFFFFFFFF
         return addends
 
-    def encode(self, symbol_index: Array) -> Iterator[tuple[int, bytes]]:
-        """The offset and bytes of each table of fixed records."""
+    def encode(self, symbol_index: Array) -> Iterator[tuple[Stream, bytes]]:
+        """The bytes of each table of fixed records."""
         start = 0
         for stream, records in self.parts:
             rows = slice(start, start + len(records.offset))
@@ -101,7 +103,7 @@ class ElfFixups(FixupTable):
             if stream.form in PLAIN_FORMS:
                 symbols = np.maximum(symbol_index[self.array("symbol")[rows]], 0)
                 current = records._replace(offset=self.array("address")[rows], symbol=symbols)
-                yield stream.offset, formats.encode(self.file.opened, current)
+                yield stream, formats.encode(self.file.opened, current)
 
 
 def find_streams(opened: Headers) -> Iterator[Stream]:
@@ -115,13 +117,13 @@ def find_streams(opened: Headers) -> Iterator[Stream]:
         form = _PLT_FORMS.get(tags.get(elf.DT_PLTREL, 0))
         if form is None:
             raise opened.source.error("is not a form of relocation", 0, "DT_PLTREL")
-        yield Stream(opened.offset_of(plt, "DT_JMPREL"), plt_size, form)
+        yield Stream(opened.offset_of(plt, "DT_JMPREL"), plt_size, form, elf.DT_JMPREL)
     for address_tag, size_tag, form in _TABLES:
         address, size = tags.get(address_tag), tags.get(size_tag, 0)
         if address is not None and address <= plt and address + size == plt + plt_size:
             size -= plt_size  # Some linkers count the PLT's relocations in both tables.
         if address is not None and size:
-            yield Stream(opened.offset_of(address, "relocation table"), size, form)
+            yield Stream(opened.offset_of(address, "relocation table"), size, form, address_tag)
     if elf.DT_CREL in tags:
         yield Stream(*opened.rest_of_segment(tags[elf.DT_CREL], "DT_CREL")[1:], elf.SHT_CREL)
 
@@ -139,7 +141,7 @@ def _loaded_sections(opened: Headers) -> Iterator[Stream]:
 
 
 def _decode(file: "ElfFile", stream: Stream) -> Records:
-    opened, (offset, size, form) = file.opened, stream
+    opened, (offset, size, form, _) = file.opened, stream
     if form in PLAIN_FORMS:
         size -= size % layout(formats.schema_of(opened, form == elf.SHT_RELA)).size
         data = file.source.view(offset, size, "size of the relocation table")

@@ -11,6 +11,7 @@ from bfdpy.codec.arrays import Array
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import pack_rows
 from bfdpy.errors import UnsupportedError
+from bfdpy.model import removal
 from bfdpy.model.kinds import NO_ID, Selection, SymbolKind
 from bfdpy.model.table import Constant, derived, stored
 from bfdpy.model.tables import GroupTable
@@ -90,7 +91,14 @@ class ElfGroups(GroupTable):
 
     def remove(self, ids: Sequence[int]) -> None:
         """Dissolve the groups; their sections stay."""
-        self.file.section_table.remove([self.home[id] for id in ids])
+        removal.remove_sections(self.file, [self.home[id] for id in ids])
+
+    def drop_home(self, id: int) -> None:
+        """Remove the section of an emptied group. GNU as may define the signature in it."""
+        symbols = self.file.symbol_table
+        if inside := list(symbols.where("section", self.home[id])):
+            symbols.drop(inside)
+        self.file.section_table.drop([self.home[id]])
 
     def dissolve(self, home: int) -> None:
         table = self.file.section_table

@@ -7,8 +7,8 @@ import numpy as np
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import schemas
-from bfdpy.backends.elf.compression import Shape
 from bfdpy.backends.elf.headers import Headers
+from bfdpy.backends.elf.schemas import Shape
 from bfdpy.codec import strings
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.lazy import lazy
@@ -55,9 +55,15 @@ def _pack(element: Schema, values: Array) -> bytes:
 
 
 def sysv_element(opened: Headers) -> Schema:
-    """Two 64-bit ABIs widened the table, against the gABI."""
-    is_wide = opened.header.e_machine in (elf.EM_S390, elf.EM_ALPHA)
-    return (schemas.addr if is_wide else schemas.word)(*opened.shape)
+    """Two 64-bit ABIs widened the table, against the gABI. lld follows the gABI even there."""
+    if opened.header.e_machine in (elf.EM_S390, elf.EM_ALPHA):
+        wide, offset = (
+            schemas.addr(*opened.shape),
+            opened.offset_of(opened.tags[elf.DT_HASH], "DT_HASH"),
+        )
+        if not opened.source.record(wide, offset, "DT_HASH").value >> 32:
+            return wide
+    return schemas.word(*opened.shape)
 
 
 class HashTables:
@@ -71,9 +77,10 @@ class HashTables:
 
     @lazy
     def sysv(self) -> SysvHash | None:
-        opened, element = self._opened, sysv_element(self._opened)
+        opened = self._opened
         if elf.DT_HASH not in opened.tags:
             return None
+        element = sysv_element(opened)
         offset = opened.offset_of(opened.tags[elf.DT_HASH], "DT_HASH")
         nbucket, nchain = self._values(element, offset, 2, "DT_HASH").tolist()
         values = self._values(element, offset, 2 + nbucket + nchain, "nchain")
@@ -84,10 +91,8 @@ class HashTables:
         opened, shape = self._opened, self._opened.shape
         if elf.DT_GNU_HASH not in opened.tags:
             return None
-        word, offset = (
-            schemas.word(*shape),
-            opened.offset_of(opened.tags[elf.DT_GNU_HASH], "DT_GNU_HASH"),
-        )
+        word = schemas.word(*shape)
+        offset = opened.offset_of(opened.tags[elf.DT_GNU_HASH], "DT_GNU_HASH")
         header = opened.source.record(schemas.gnu_hash(*shape), offset, "DT_GNU_HASH")
         offset += layout(schemas.gnu_hash(*shape)).size
         bloom = self._values(schemas.addr(*shape), offset, header.bloom_size, "bloom_size")

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from bfdpy.backends.elf import constants as elf
-from bfdpy.backends.elf import hashes
-from bfdpy.backends.elf.fixups import find_streams
+from bfdpy.backends.elf import hashes, segments
+from bfdpy.backends.elf.fixups import PLAIN_FORMS, find_streams
 from bfdpy.backends.elf.headers import Span
 from bfdpy.backends.elf.versions import Placed
+from bfdpy.codec import strings
 from bfdpy.codec.schema import Record
 
 if TYPE_CHECKING:
@@ -26,8 +27,20 @@ _SECTION_TYPES = {
     elf.DT_VERDEF: elf.SHT_GNU_VERDEF,
     elf.DT_VERNEED: elf.SHT_GNU_VERNEED,
 }
+_SIZE_TAGS = {elf.DT_RELA: elf.DT_RELASZ, elf.DT_REL: elf.DT_RELSZ}
 FOLLOWING_HEADERS = (elf.PT_INTERP, elf.PT_DYNAMIC, elf.PT_NOTE, elf.PT_GNU_PROPERTY)
 """The program headers that point at such tables."""
+
+
+class _Header(NamedTuple):
+    id: int
+    size: int
+    alignment: int
+
+
+_NO_HEADER = _Header(0, 0, 1)
+_Headers = dict[tuple[int, int], _Header]
+"""Section headers, by address and type."""
 
 
 @dataclass(eq=False)
@@ -39,6 +52,8 @@ class LoaderTable:
     section: int = 0
     data: bytes | None = None
     """None if the bytes are unchanged; empty if the table is gone."""
+    is_pinned: bool = False
+    """Whether it may be found in ways that a move would break."""
     address: int = 0
     offset: int = 0
 
@@ -50,6 +65,11 @@ class LoaderTable:
     def size(self) -> int:
         return len(self.data) if self.data is not None else self.old.size if self.old else 0
 
+    @property
+    def distance(self) -> int:
+        """How far its address has moved."""
+        return self.address - (self.old.address if self.old else 0)
+
     def was_within(self, header: Record) -> bool:
         if self.old is None:
             return False
@@ -58,31 +78,61 @@ class LoaderTable:
 
 
 def loader_tables(file: "ElfFile") -> list[LoaderTable]:
-    opened, word = file.opened, file.arch.bits // 8
-    rows = opened.sections[["sh_addr", "sh_type", "sh_size", "sh_addralign"]].tolist()
-    headers = {row[:2]: (id, *row[2:]) for id, row in enumerate(rows) if row[2]}
-    tables = []
-    for key, p_type, sh_type, alignment in (
-        (INTERPRETER, elf.PT_INTERP, elf.SHT_PROGBITS, 1),
-        (DYNAMIC, elf.PT_DYNAMIC, elf.SHT_DYNAMIC, word),
-    ):
-        if span := opened.stored_span(p_type, sh_type):
-            id, _, stated = headers.get((span.address, sh_type), (0, 0, 1))
-            tables.append(LoaderTable(key, span, max(alignment, stated), id))
-    for tag, sh_type in _SECTION_TYPES.items():
-        if (address := opened.tags.get(tag)) is not None:
-            offset = opened.offset_of(address, "dynamic entry")
-            id, size, stated = headers.get((address, sh_type), (0, 0, 1))
-            span = Span(address, offset, size or _measure(file, tag, offset))
-            tables.append(LoaderTable(tag, span, max(word, stated), id))
-    for area in file.notes.areas:
-        old = None if area.address is None else Span(area.address, area.offset, area.size)
-        data = area.data if area.edited else None
-        tables.append(LoaderTable(NOTES, old, max(area.alignment, 4), area.section, data))
+    rows = file.opened.sections[["sh_addr", "sh_type", "sh_size", "sh_addralign"]].tolist()
+    headers = {row[:2]: _Header(id, *row[2:]) for id, row in enumerate(rows) if row[2]}
+    tables = [
+        *_segment_tables(file, headers),
+        *_tagged_tables(file, headers),
+        *_fixup_tables(file, headers),
+        *_note_tables(file),
+    ]
     for table in tables:
         if table.old:
             file.source.check(*table.old[1:], "size of a loaded table")
     return tables
+
+
+def _segment_tables(file: "ElfFile", headers: _Headers) -> Iterator[LoaderTable]:
+    if span := file.opened.stored_span(elf.PT_INTERP, elf.SHT_PROGBITS):
+        path = file.program_headers.new_interpreter
+        data = None if path is None else strings.encode(path) + b"\0"
+        header = headers.get((span.address, elf.SHT_PROGBITS), _NO_HEADER)
+        yield LoaderTable(INTERPRETER, span, header.alignment, header.id, data)
+    if span := file.opened.dynamic_span:
+        header = headers.get((span.address, elf.SHT_DYNAMIC), _NO_HEADER)
+        alignment = max(file.arch.bits // 8, header.alignment)
+        is_pinned = file.program_headers.relocates_itself
+        yield LoaderTable(DYNAMIC, span, alignment, header.id, is_pinned=is_pinned)
+
+
+def _tagged_tables(file: "ElfFile", headers: _Headers) -> Iterator[LoaderTable]:
+    for tag, sh_type in _SECTION_TYPES.items():
+        if (address := file.opened.tags.get(tag)) is not None:
+            offset = file.opened.offset_of(address, "dynamic entry")
+            header = headers.get((address, sh_type), _NO_HEADER)
+            span = Span(address, offset, header.size or _measure(file, tag, offset))
+            yield LoaderTable(tag, span, max(file.arch.bits // 8, header.alignment), header.id)
+
+
+def _fixup_tables(file: "ElfFile", headers: _Headers) -> Iterator[LoaderTable]:
+    """Those of fixed records, which hold symbol indices."""
+    opened = file.opened
+    for offset, size, form, tag in find_streams(opened):
+        if tag and form in PLAIN_FORMS:
+            span = Span(opened.tags[tag], offset, size)
+            header = headers.get((span.address, form), _NO_HEADER)
+            # DT_RELASZ may take in the PLT's table too, so the two cannot part.
+            is_alone = tag != elf.DT_JMPREL and size == header.size == opened.tags[_SIZE_TAGS[tag]]
+            id = header.id if size == header.size else 0
+            yield LoaderTable(tag, span, file.arch.bits // 8, id, is_pinned=not is_alone)
+
+
+def _note_tables(file: "ElfFile") -> Iterator[LoaderTable]:
+    for area in file.notes.areas:
+        old = None if area.address is None else Span(area.address, area.offset, area.size)
+        data = area.data if area.edited else None
+        is_pinned = not file.notes.may_move(area)
+        yield LoaderTable(NOTES, old, max(area.alignment, 4), area.section, data, is_pinned)
 
 
 def _measure(file: "ElfFile", tag: int, offset: int) -> int:
@@ -111,7 +161,7 @@ def table_segment(file: "ElfFile", tables: list[LoaderTable]) -> Record | None:
     It is rebuilt on every save, so that repeated edits do not grow the file.
     """
     headers, phoff = file.program_headers, file.opened.header.e_phoff
-    loads = [load for load in headers.of_type(elf.PT_LOAD) if load.p_offset < file.source.size]
+    loads = [load for load in headers.loads if load.p_offset < file.source.size]
     if len(loads) < 2 or (load := loads[-1]).p_filesz != load.p_memsz or not load.p_filesz:
         return None
     for header in headers:
@@ -119,12 +169,15 @@ def table_segment(file: "ElfFile", tables: list[LoaderTable]) -> Record | None:
         if overlaps and header.p_type not in (*FOLLOWING_HEADERS, elf.PT_PHDR):
             return None
     inside = [table for table in tables if table.was_within(load)]
-    spans = [(*table.old[1:], table.alignment) for table in inside if table.old]
-    if 0 <= phoff - load.p_offset < load.p_filesz:
-        spans.append((phoff, file.opened.segments.nbytes, 8))
+    if any(table.is_pinned and table.key != NOTES for table in inside):
+        return None
+    alignment = max([8, *(table.alignment for table in inside)])
+    spans = [table.old[1:] for table in inside if table.old]
+    if segments.stores(load, phoff):
+        spans.append((phoff, file.opened.segments.nbytes))
     end = load.p_offset
-    for offset, size, alignment in (*sorted(spans), (load.p_offset + load.p_filesz, 0, 8)):
-        if not 0 <= offset - end < max(alignment, 8):
+    for offset, size in (*sorted(spans), (load.p_offset + load.p_filesz, 0)):
+        if not 0 <= offset - end < alignment:
             return None
         end = offset + size
     sections = file.section_table

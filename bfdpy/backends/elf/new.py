@@ -3,9 +3,9 @@
 from bfdpy.arch import Arch
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import schemas
-from bfdpy.backends.elf.compression import Shape
 from bfdpy.backends.elf.file import ElfFile
 from bfdpy.backends.elf.machines import USUAL_FLAGS, machine_of
+from bfdpy.backends.elf.schemas import Shape
 from bfdpy.codec.schema import Record, layout, new_record
 from bfdpy.codec.source import Source
 

@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import schemas
-from bfdpy.backends.elf.compression import Shape
+from bfdpy.backends.elf.schemas import Shape
 from bfdpy.codec import strings
 from bfdpy.codec.arrays import align_up
 from bfdpy.codec.schema import Record, check_field, layout, pack
 from bfdpy.codec.source import Source
-from bfdpy.errors import NotFoundError
+from bfdpy.errors import FormatError, NotFoundError
 from bfdpy.model import checks, removal
 
 if TYPE_CHECKING:
     from bfdpy.backends.elf.file import ElfFile
+
+_PLAIN_OWNERS = ("GNU", "Go", "FDO", "Android", "FreeBSD", "NetBSD", "OpenBSD", "PaX")
 
 
 class Note(NamedTuple):
@@ -120,10 +122,21 @@ class Notes:
             sections.set_data(id, encode(file.shape, notes, sections.alignment[id]))
 
     def set_data(self, area: Area, data: bytes) -> None:
+        if len(data) > area.size:
+            self._file.program_headers.check_growable()
         if area.section:
             self._file.section_table.put(area.section, replacement=data, size=len(data))
         self._file.touch()
         area.data, area.edited = data, True
+
+    def may_move(self, area: Area) -> bool:
+        """Other notes, such as Crashpad's and HWASan's, hold offsets from their own address."""
+        try:
+            return all(
+                n.owner in _PLAIN_OWNERS for n in decode(self._file, area.data, area.alignment)
+            )
+        except FormatError:
+            return False
 
     def area_of(self, section: int) -> Area | None:
         return next((area for area in self.areas if area.section == section), None)

@@ -25,56 +25,49 @@ _SMALLEST_PAGE = 0x1000
 
 def page_size(file: "ElfFile") -> int:
     """New segments keep the file's alignment, which may be for 16 or 64 KiB pages."""
-    return max(
-        _SMALLEST_PAGE, *(load.p_align for load in file.program_headers.of_type(elf.PT_LOAD))
-    )
+    return max(_SMALLEST_PAGE, *(load.p_align for load in file.program_headers.loads))
 
 
 def top_of(loads: Sequence[Record]) -> int:
     return max(load.p_vaddr + load.p_memsz for load in loads)  # type: ignore[no-any-return]
 
 
-def check_may_add_segment(file: "ElfFile") -> None:
-    file.program_headers.check_growable()
-    if file.program_headers.is_loader:
-        raise LayoutError(
-            f"{file.source.name} is a program interpreter, and Linux before 6.7 cannot load one"
-            " with a segment above its bss"
-        )
-
-
 def place(file: "ElfFile", new: NewSection) -> dict[str, Any]:
     """Make room for a new section, and give its cells."""
     if new.kind not in _PLAIN_KINDS or SectionFlag.TLS in new.flags:
         raise file.refusal(f"add a loaded {new.kind} section")
-    check_may_add_segment(file)
+    file.program_headers.check_growable()
     flags = elf.PF_R | elf.PF_W * ("write" in new.flags) | elf.PF_X * ("execute" in new.flags)
-    loads = _lasting_loads(file)
-    load = loads[-1]
+    load = _lasting_loads(file)[-1]
     address = align_up(load.p_vaddr + load.p_memsz, new.alignment)
     fits = load.p_flags == flags and new.alignment <= load.p_align and bool(new.data)
     if not (fits and _extend(file, load, address + new.size)):
-        page = max(page_size(file), new.alignment)
-        # Where the file's loaded bytes end now, so that saving needs no padding.
-        skew = max(other.p_offset + other.p_filesz for other in loads) % page
-        top = top_of(file.program_headers.of_type(elf.PT_LOAD))
-        address = align_up(align_up(top, page) + skew, new.alignment)
-        if (address + new.size) >> file.arch.bits:
-            raise LayoutError(f"{new.size:#x} bytes at {address:#x} do not fit the address space")
-        load = file.program_headers.add(
-            p_type=elf.PT_LOAD,
-            p_flags=flags,
-            p_offset=_waiting_offset(file, address, page),
-            p_vaddr=address,
-            p_paddr=address + max(load.p_paddr - load.p_vaddr, -address),
-            p_filesz=len(new.data),
-            p_memsz=max(new.size, 1),
-            p_align=page,
-        )
+        load = _add_load(file, new, flags)
+        address = load.p_vaddr
     offset = load.p_offset + address - load.p_vaddr
     file.content.resize(max(file.content.size, offset))
     file.content.write(offset, new.data)
     return {"address": address, "file_offset": offset, "file_size": len(new.data)}
+
+
+def _add_load(file: "ElfFile", new: NewSection, flags: int) -> Record:
+    loads, page = _lasting_loads(file), max(page_size(file), new.alignment)
+    file.source.check_limit("expanded_bytes", page, 0, "p_align")
+    # Where the file's loaded bytes end now, so that saving needs no padding.
+    skew = max(load.p_offset + load.p_filesz for load in loads) % page
+    address = align_up(align_up(top_of(file.program_headers.loads), page) + skew, new.alignment)
+    if (address + new.size + page) >> file.arch.bits:
+        raise LayoutError(f"{new.size:#x} bytes at {address:#x} do not fit the address space")
+    return file.program_headers.add(
+        p_type=elf.PT_LOAD,
+        p_flags=flags,
+        p_offset=_waiting_offset(file, address, page),
+        p_vaddr=address,
+        p_paddr=max(address + loads[-1].p_paddr - loads[-1].p_vaddr, 0) % (1 << file.arch.bits),
+        p_filesz=len(new.data),
+        p_memsz=max(new.size, 1),
+        p_align=page,
+    )
 
 
 def replace_contents(file: "ElfFile", id: int, data: bytes) -> None:
@@ -100,9 +93,13 @@ def _resize(file: "ElfFile", id: int, size: int) -> None:
         if (cut < old_size - size).any():
             raise InUseError(f"cannot cut section {name!r} to {size:#x} bytes: a fixup lies beyond")
         return
-    later = [sections.address[other] for other in _sections_in(file, load) if other != id]
-    later = [address for address in later if address >= start + old_size]
-    room = min([*later, load.p_vaddr + load.p_filesz]) - start
+    # By offset, since Go keeps a section that is not loaded inside a segment.
+    offset, end = sections.file_offset[id], load.p_offset + load.p_filesz
+    others = (other for other in sections.ids if other != id and sections.file_size[other])
+    later = [
+        at for other in others if offset + old_size <= (at := sections.file_offset[other]) < end
+    ]
+    room = min([*later, end]) - offset
     if size > room and (later or not _extend(file, load, start + size)):
         raise LayoutError(
             f"section {name!r} has room for {room} bytes, {size - room} too few, and in a linked"
@@ -116,10 +113,10 @@ def release(file: "ElfFile", ids: Sequence[int]) -> None:
     for id in ids:
         if area := file.notes.area_of(id):
             file.notes.set_data(area, b"")
-    for load in headers.of_type(elf.PT_LOAD):
+    for load in added_loads(file):
         held = _sections_in(file, load)
         leaving = [id for id in held if id in ids and not file.notes.area_of(id)]
-        if not leaving or not _was_added(file, load):
+        if not leaving:
             continue
         file.touch()
         for id in leaving:
@@ -134,11 +131,15 @@ def release(file: "ElfFile", ids: Sequence[int]) -> None:
 
 def _lasting_loads(file: "ElfFile") -> list[Record]:
     rebuilt = table_segment(file, loader_tables(file))
-    return [load for load in file.program_headers.of_type(elf.PT_LOAD) if load is not rebuilt]
+    return [load for load in file.program_headers.loads if load is not rebuilt]
 
 
 def _sections_in(file: "ElfFile", load: Record) -> list[int]:
     return [id for id in file.section_table.ids if holds(file, load, id)]
+
+
+def added_loads(file: "ElfFile") -> list[Record]:
+    return [load for load in file.program_headers.loads[1:] if _was_added(file, load)]
 
 
 def _was_added(file: "ElfFile", load: Record) -> bool:
@@ -153,11 +154,7 @@ def _was_added(file: "ElfFile", load: Record) -> bool:
 
 def _extend(file: "ElfFile", load: Record, end: int) -> bool:
     """Grow the highest added segment up to the address `end`, if nothing is in the way."""
-    above = [
-        other.p_vaddr
-        for other in file.program_headers.of_type(elf.PT_LOAD)
-        if other.p_vaddr > load.p_vaddr
-    ]
+    above = [other.p_vaddr for other in file.program_headers.loads if other.p_vaddr > load.p_vaddr]
     if (
         load is not _lasting_loads(file)[-1]
         or load.p_filesz != load.p_memsz

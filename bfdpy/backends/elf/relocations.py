@@ -41,7 +41,7 @@ class ElfRelocations(RelocationTable):
         opened.check_indices(rows["sh_info"][homes], len(rows), "sh_info")
         opened.check_indices(records.symbol, len(file.symbol_table.records), "r_sym")
         self._opened_homes: Array = homes.repeat(counts)
-        self._opened_addends = records.addend
+        self._opened_addends, self._opened_symbols = records.addend, records.symbol
         sections = rows["sh_info"][self._opened_homes].astype(np.int64)
         origins = 0 if file.is_object else rows["sh_addr"][sections].astype(np.int64)
         mask = formats.type_mask(file.arch)
@@ -167,6 +167,12 @@ class ElfRelocations(RelocationTable):
             del self.explicit[home]
 
     # Writing
+
+    def new_targets(self) -> list[int]:
+        """The symbols that edits have made relocations refer to."""
+        symbols, count = self.array("symbol"), len(self._opened_symbols)
+        changed = symbols[:count][symbols[:count] != self._opened_symbols]
+        return [*changed.tolist(), *symbols[count:].tolist()]
 
     def encode(self, symbol_index: Array) -> Iterator[tuple[int, bytes]]:
         """Each relocation section, and each section whose bytes hold addends."""

@@ -12,6 +12,7 @@ from bfdpy.codec.schema import Schema
 
 Bits = Literal[32, 64]
 Order = Literal["<", ">"]
+Shape = tuple[Bits, Order]
 
 
 def _record(bits: Bits, order: Order, **fields: str | int) -> Schema:

@@ -43,6 +43,10 @@ class SectionTables:
         self._fill_sizes()
 
     @property
+    def has_headers(self) -> bool:
+        return len(self.order) > 1 or len(self.file.opened.sections) > 0
+
+    @property
     def is_renumbered(self) -> bool:
         opened = np.arange(len(self.sections.records))
         return not np.array_equal(self.index_of[opened], opened)
@@ -96,7 +100,10 @@ class SectionTables:
         file = self.file
         everything = file.is_object or not file.edited or file.has_edited("symbol_table")
         has_symbols = bool(self.of_type(elf.SHT_SYMTAB))
-        if has_symbols and (everything or moves or self.is_renumbered or self._shares_names):
+        is_renamed = self._shares_names and self._renames_sections
+        if has_symbols and (
+            everything or is_renamed or self.is_renumbered or file.symbol_table.lies_in(moves)
+        ):
             self._encode_symbols(moves)
         if everything:
             self._encode_relocations()
@@ -161,7 +168,8 @@ class SectionTables:
         for other in self._serving(id, elf.SHT_SYMTAB_SHNDX):
             word = schemas.word(*self.file.shape)
             self.store(other, pack_rows(word, len(order), {"value": extended}))
-        for other in self._serving(id, elf.SHT_LLVM_ADDRSIG) if symbols.edited else ():
+        is_stale = symbols.edited or self.file.has_edited("relocation_table")
+        for other in self._serving(id, elf.SHT_LLVM_ADDRSIG) if is_stale else ():
             self.store(other, self._renumbered_addrsig(other))
 
     def _serving(self, id: int, sh_type: int) -> list[int]:
@@ -175,7 +183,9 @@ class SectionTables:
         while stream:
             ids.append(min(stream.uleb(), symbols.count))
         ids += range(len(symbols.records), symbols.count)  # Nothing is known of new ones.
-        return b"".join(uleb(index) for index in self._symbol_index[ids].tolist() if index > 0)
+        ids += self.file.relocation_table.new_targets()
+        indices = dict.fromkeys(self._symbol_index[ids].tolist())
+        return b"".join(uleb(index) for index in indices if index > 0)
 
     def _encode_relocations(self) -> None:
         sections = self.sections

@@ -1,137 +1,21 @@
-"""Sections. A section's id is its index in the file as opened, and `sh_link` holds ids."""
+"""Editing sections."""
 
 from collections.abc import Iterable, Sequence, Set
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 from bfdpy.backends.elf import compression, placement, references, section_kinds
 from bfdpy.backends.elf import constants as elf
-from bfdpy.codec.arrays import Array
-from bfdpy.codec.lazy import lazy
-from bfdpy.codec.schema import Record, check_field
+from bfdpy.backends.elf.section_columns import SectionColumns
+from bfdpy.codec.schema import check_field
 from bfdpy.errors import InvalidValueError, UnsupportedError
 from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, ZERO_FILLED, SectionFlag, SectionKind
-from bfdpy.model.table import derived, stored
-from bfdpy.model.tables import NewSection, SectionTable
-
-if TYPE_CHECKING:
-    from bfdpy.backends.elf.file import ElfFile
+from bfdpy.model.tables import NewSection
 
 _RELOCATION_PREFIXES = {elf.SHT_REL: ".rel", elf.SHT_RELA: ".rela", elf.SHT_CREL: ".crel"}
 _PLACEMENT_BITS = elf.SHF_ALLOC | elf.SHF_WRITE | elf.SHF_EXECINSTR | elf.SHF_TLS
 
 
-class ElfSections(SectionTable):
-    file: "ElfFile"
-
-    def __init__(self, file: "ElfFile") -> None:
-        records = file.opened.sections
-        if not len(records):
-            records = np.zeros(1, records.dtype)
-        super().__init__(file, len(records), records=records, listed=range(1, len(records)))
-        self.names_section = file.opened.names_section
-
-    @stored
-    def name(self) -> list[str]:
-        return self._opened_names.copy()
-
-    @lazy
-    def _opened_names(self) -> list[str]:
-        opened = self.file.opened
-        if not opened.names_section:
-            return [""] * len(self.records)
-        strings = opened.section_strings(opened.names_section, "e_shstrndx")
-        return strings.many(self.records["sh_name"], "sh_name")
-
-    @stored
-    def address(self) -> Array:
-        return self.records["sh_addr"]
-
-    @stored
-    def file_offset(self) -> Array:
-        return self.records["sh_offset"]
-
-    @stored
-    def file_size(self) -> Array:
-        return np.where(self.records["sh_type"] == elf.SHT_NOBITS, 0, self.records["sh_size"])
-
-    @stored
-    def entry_size(self) -> Array:
-        return self.records["sh_entsize"]
-
-    @stored
-    def size(self) -> Array:
-        return self._with_compressed(self.records["sh_size"], "ch_size")
-
-    @stored
-    def alignment(self) -> Array:
-        return np.maximum(self._with_compressed(self.records["sh_addralign"], "ch_addralign"), 1)
-
-    @stored
-    def group(self) -> Array:
-        groups = np.full(len(self.records), NO_ID)
-        if elf.SHT_GROUP in self.file.opened.section_types:
-            members, owners = self.file.group_table.opened_members
-            groups[members] = owners
-        return groups
-
-    @derived("sh_flags")
-    def flags(self, sh_flags: int) -> frozenset[SectionFlag]:
-        return section_kinds.flags_of(sh_flags)
-
-    @derived("sh_type", "sh_flags", "name")
-    def kind(self, sh_type: int, sh_flags: int, name: str) -> SectionKind:
-        return section_kinds.kind_of(sh_type, sh_flags, name)
-
-    @derived("sh_type", "sh_flags", "sh_info")
-    def described(self, sh_type: int, sh_flags: int, sh_info: int) -> int:
-        """The section that `sh_info` names, or 0 where it means something else."""
-        is_link = sh_type in elf.RELOCATION_SECTIONS or sh_flags & elf.SHF_INFO_LINK
-        return sh_info if is_link else 0
-
-    # Contents
-
-    @lazy
-    def compressed(self) -> dict[int, Record]:
-        """The compression header of each section that has one."""
-        file, found = self.file, {}
-        rows = zip(self._opened_names, self.records["sh_flags"].tolist(), strict=True)
-        for id, (name, sh_flags) in enumerate(rows):
-            is_standard = sh_flags & elf.SHF_COMPRESSED
-            if is_standard or name.startswith(".zdebug"):
-                offset, size = file.opened.section_span(id, "sh_offset")
-                header = size and compression.read_header(
-                    file.source, file.shape, offset, not is_standard
-                )
-                if header:
-                    found[id] = header
-        return found
-
-    def _with_compressed(self, cells: Array, field: str) -> Array:
-        cells = cells.astype(np.uint64)
-        for id, header in self.compressed.items():
-            cells[id] = getattr(header, field, cells[id])
-        return cells
-
-    def opened_data(self, id: int) -> bytes:
-        offset, size = self.file.opened.section_span(id, "sh_info")
-        if id in self.compressed:
-            return compression.decompress(self.file.source, self.compressed[id], offset, size)
-        return self.file.source.read(offset, size, f"sh_offset of {self._opened_names[id]!r}")
-
-    def data(self, id: int) -> bytes:
-        if id in self.compressed and self.replacement[id] is None:
-            return self.opened_data(id)
-        return super().data(id)
-
-    def is_loaded(self, id: int) -> bool:
-        """Whether the section has a fixed address, in a linked image."""
-        return not self.file.is_object and bool(self.values("sh_flags")[id] & elf.SHF_ALLOC)
-
-    def is_table(self, id: int) -> bool:
-        return self.values("sh_type")[id] in section_kinds.TABLE_TYPES
-
+class ElfSections(SectionColumns):
     def set_data(self, id: int, data: bytes) -> None:
         if self.is_table(id) or self.values("sh_type")[id] == elf.SHT_NOBITS:
             raise self._fixed(id, "contents")
@@ -140,14 +24,14 @@ class ElfSections(SectionTable):
         else:
             self.put(id, replacement=data, size=len(data))
 
-    # Edits
-
     def add(self, new: NewSection) -> int:
         if new.kind == SectionKind.METADATA:
             raise UnsupportedError("ELF's own tables are made when the file is saved")
         sh_type, sh_flags = section_kinds.type_of(new.kind), section_kinds.bits_of(new.flags)
         self._check_flags(sh_flags, new.entry_size)
-        check_field(self.records.dtype, "sh_size", new.size)
+        numbers = {"sh_size": new.size, "sh_addralign": new.alignment, "sh_entsize": new.entry_size}
+        for field, value in numbers.items():
+            check_field(self.records.dtype, field, value)
         cells: dict[str, Any] = {"replacement": None if new.kind in ZERO_FILLED else new.data}
         self.prepare_columns()
         self._check_has_headers()
@@ -197,7 +81,9 @@ class ElfSections(SectionTable):
             placement.release(self.file, loaded)
         groups = {self.group[id] for id in ids} - {NO_ID}
         self.drop(ids)
-        self.drop(self.file.group_table.home[id] for id in groups if not self.where("group", id))
+        for group in groups:
+            if not self.where("group", group):
+                self.file.group_table.drop_home(group)
 
     def reorder(self, ids: Sequence[int]) -> None:
         if not self.file.is_object:
@@ -209,6 +95,7 @@ class ElfSections(SectionTable):
         if id in self.compressed and old.startswith(".zdebug") != name.startswith(".zdebug"):
             raise UnsupportedError('a name that starts with ".zdebug" says how it is compressed')
         self.put(id, name=name)
+        self.file.forget("group_table", "name")
         for other in self.where("described", id):
             prefix = _RELOCATION_PREFIXES.get(self.values("sh_type")[other])
             if prefix and self.name[other] == prefix + old:
@@ -224,6 +111,7 @@ class ElfSections(SectionTable):
         check_field(self.records.dtype, "sh_entsize", entry_size)
         if self.is_table(id):
             raise self._fixed(id, "entry size")
+        self._check_flags(self.values("sh_flags")[id], entry_size)
         self.put(id, entry_size=entry_size)
 
     def set_size(self, id: int, size: int) -> None:

@@ -9,7 +9,7 @@ from bfdpy.backends.elf import schemas
 from bfdpy.codec import strings
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import Record, layout, new_record
-from bfdpy.errors import InvalidValueError, UnsupportedError
+from bfdpy.errors import InvalidValueError, LayoutError, UnsupportedError
 from bfdpy.model.kinds import FileKind, permissions
 from bfdpy.model.table import Constant
 from bfdpy.model.tables import SegmentTable
@@ -42,8 +42,12 @@ class ProgramHeaders:
     def of_type(self, p_type: int) -> list[Record]:
         return [header for header in self.records if header.p_type == p_type]
 
+    @property
+    def loads(self) -> list[Record]:
+        return self.of_type(elf.PT_LOAD)
+
     def load_at(self, address: int) -> Record | None:
-        loads = reversed(self.of_type(elf.PT_LOAD))
+        loads = reversed(self.loads)
         return next((load for load in loads if 0 <= address - load.p_vaddr < load.p_memsz), None)
 
     def is_code(self, address: int) -> bool:
@@ -55,9 +59,18 @@ class ProgramHeaders:
     @lazy
     def is_loader(self) -> bool:
         """Whether this is a program interpreter, such as ld.so."""
+        strings = self._file.opened.dynamic_strings.data if self._stands_alone else b""
+        return b"\0_dl_debug_state\0" in strings or b"\0_rtld_global\0" in strings
+
+    @property
+    def _stands_alone(self) -> bool:
         opened = self._file.opened
-        stands_alone = elf.DT_NEEDED not in opened.tags and not opened.spans(elf.PT_INTERP)
-        return stands_alone and b"\0_dl_debug_state\0" in opened.dynamic_strings.data
+        return elf.DT_NEEDED not in opened.tags and not opened.spans(elf.PT_INTERP)
+
+    @property
+    def relocates_itself(self) -> bool:
+        """A static PIE or a loader finds its dynamic section by a fixed address."""
+        return self.is_loader or (self._stands_alone and self._file.kind == FileKind.EXECUTABLE)
 
     @property
     def interpreter(self) -> str | None:
@@ -79,9 +92,15 @@ class ProgramHeaders:
             header.p_flags = elf.PF_R | elf.PF_W | (elf.PF_X if executable else 0)
 
     def check_growable(self) -> None:
+        """Refuse an edit that may need a new segment, if there can be none."""
         file = self._file
         if file.kind not in (FileKind.EXECUTABLE, FileKind.LIBRARY) or not file.opened.loads:
             raise file.refusal("add a segment")
+        if self.is_loader:
+            raise LayoutError(
+                f"{file.source.name} is a program interpreter, and older kernels cannot load one"
+                " with a segment above its bss"
+            )
 
     def add(self, **fields: int) -> Record:
         self.check_growable()
@@ -89,6 +108,10 @@ class ProgramHeaders:
         header = new_record(schemas.phdr(*self._file.shape), self._file.on_edit, **fields)
         insert(self.records, header)
         return header
+
+
+def stores(header: Record, offset: int) -> bool:
+    return bool(0 <= offset - header.p_offset < header.p_filesz)
 
 
 def insert(headers: list[Record], header: Record) -> None:
@@ -103,13 +126,13 @@ class ElfSegments(SegmentTable):
     load_address = Constant(0)
 
     def __init__(self, file: "ElfFile") -> None:
-        rows = [_cells(header) for header in file.program_headers.of_type(elf.PT_LOAD)]
+        rows = [_cells(header) for header in file.program_headers.loads]
         columns = {column: [row[column] for row in rows] for column in (rows[0] if rows else ())}
         super().__init__(file, len(rows), records=None, listed=None, **columns)
 
     def follow(self) -> None:
         """Catch up with an edit of the program headers."""
-        loads = self.file.program_headers.of_type(elf.PT_LOAD)
+        loads = self.file.program_headers.loads
         self.drop([id for id in self.ids if self.header[id] not in loads])
         for header in loads:
             if known := self.where("header", header):

@@ -1,6 +1,6 @@
 """Symbols. A symbol's id is its index in the file as opened."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -145,9 +145,6 @@ class ElfSymbols(SymbolTable):
     def check_editable(self) -> None:
         """Refuse an edit that could change the symbols' indices, if those cannot change."""
 
-    def set_name(self, id: int, name: str) -> None:
-        self.put(id, name=name)
-
     def set_size(self, id: int, size: int) -> None:
         check_field(self.records.dtype, "st_size", size)
         self.put(id, size=size, st_size=size)
@@ -230,6 +227,10 @@ class ElfSymbols(SymbolTable):
             return ids
         return ids[np.argsort(self.array("st_info")[ids] >> 4 != elf.STB_LOCAL, kind="stable")]
 
+    def lies_in(self, sections: Iterable[int]) -> bool:
+        """Whether any symbol is defined in one of them."""
+        return any(id in self.array("section") for id in sections)
+
     def count_locals(self, order: Array) -> int:
         return int(np.count_nonzero(self.array("st_info")[order] >> 4 == elf.STB_LOCAL))
 
@@ -265,65 +266,3 @@ class ElfSymbols(SymbolTable):
 def _check_info(st_info: int) -> None:
     if st_info & 0xF in (elf.STT_SECTION, elf.STT_FILE) and st_info >> 4 != elf.STB_LOCAL:
         raise InvalidValueError("section and file symbols are local")
-
-
-class StaticSymbols(ElfSymbols):
-    def __init__(self, file: "ElfFile") -> None:
-        index = file.opened.first_section(elf.SHT_SYMTAB)
-        super().__init__(
-            file,
-            file.opened.section_rows(index, schemas.sym(*file.shape)) if index else None,
-            index,
-        )
-        self._section_symbols: dict[int, int] = {}
-
-    @property
-    def strings(self) -> StringTable:
-        opened = self.file.opened
-        index = opened.first_section(elf.SHT_SYMTAB)
-        if not index:
-            return StringTable(opened.source, 0, 0, "sh_link")
-        return opened.section_strings(int(opened.sections["sh_link"][index]), "sh_link")
-
-    @lazy
-    def opaque_holders(self) -> list[int]:
-        return references.find_opaque_holders(self.file.opened)
-
-    def check_editable(self) -> None:
-        references.check_symbols_may_move(self.file)
-
-    def make_section(self) -> None:
-        if not self.section_id:
-            sections, shape = self.file.section_table, self.file.shape
-            self.section_id = sections.add_table(
-                ".symtab",
-                elf.SHT_SYMTAB,
-                sh_link=sections.add_table(".strtab", elf.SHT_STRTAB),
-                alignment=shape[0] // 8,
-                entry_size=layout(schemas.sym(*shape)).size,
-            )
-
-    def for_section(self, section: int) -> int:
-        known = self._section_symbols.get(section)
-        for id in self.where("section", section) if known is None else [known]:
-            if self.kind[id] == SymbolKind.SECTION and self.is_listed(id) and not self.offset[id]:
-                break
-        else:
-            new = NewSymbol("", section, binding=Binding.LOCAL, kind=SymbolKind.SECTION)
-            (id,) = self.add([new])
-        self._section_symbols[section] = id
-        return id
-
-    def is_needed(self, id: int) -> bool:
-        # Linkers read mapping symbols to tell code from data (AAELF32, "Mapping symbols").
-        return self.file.is_object and bool(self.name[id].startswith(("$a", "$t", "$d", "$x")))
-
-    def user_of(self, id: int, leaving: Set[int]) -> str | None:
-        return references.opaque_symbol_holder(self.file, leaving)
-
-    def remove(self, ids: Sequence[int]) -> None:
-        self.drop(ids)
-
-    def reorder(self, ids: Sequence[int]) -> None:
-        self.check_editable()
-        self.arrange(ids)

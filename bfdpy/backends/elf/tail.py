@@ -76,7 +76,7 @@ def _gaps(opened: Headers) -> Iterator[tuple[int, int]]:
         (header.e_phoff, opened.segments.nbytes),
         (header.e_shoff, opened.sections.nbytes),
         *_opened_spans(opened).values(),
-        *(span[1:] for span in opened.loads),
+        *opened.segments[["p_offset", "p_filesz"]].tolist(),
     ]
     end = 0
     for offset, size in sorted(span for span in known if span[1]):

@@ -118,9 +118,10 @@ class Versions:
         if not found:
             raise NotFoundError(f"the version {old!r} is not needed; these are: {self.needed}")
         if new != old:
+            self._file.dynamic.check_strings([] if new is None else [checks.name(new)])
             self._file.dynamic_symbol_table.prepare_columns()
             for index, owner in found:
-                target = elf.VER_NDX_GLOBAL if new is None else self.need(checks.name(new), owner)
+                target = elf.VER_NDX_GLOBAL if new is None else self.need(new, owner)
                 self._retire(index, target)
 
     def need(self, name: str, library: str) -> int:
@@ -151,8 +152,7 @@ class Versions:
             if version.library == old:
                 self._change(index, version._replace(library=new))
         for table in ("dynamic_symbol_table", "import_table"):
-            if table in vars(self._file):
-                getattr(self._file, table).forget("library")
+            self._file.forget(table, "library")
 
     def _retire(self, index: int, successor: int) -> None:
         symbols = self._file.dynamic_symbol_table

@@ -8,7 +8,7 @@ import numpy as np
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import hashes, notes, schemas, tail
 from bfdpy.backends.elf.section_tables import SectionTables
-from bfdpy.backends.elf.write_image import ImageWriter
+from bfdpy.backends.elf.write_image import write_image
 from bfdpy.codec.patchwork import Patchwork
 from bfdpy.codec.schema import pack_rows
 
@@ -22,21 +22,28 @@ def write(file: "ElfFile", discard_certificate: bool) -> Patchwork:
     if not file.edited:
         return _rebuild(file)
     overlay = tail.kept_overlay(file, discard_certificate)
-    out = _write_object(file) if file.is_object else ImageWriter(file).write()
+    out = _write_object(file) if file.is_object else write_image(file)
     out.append(overlay)
     return out
 
 
 def _write_object(file: "ElfFile") -> Patchwork:
-    if len(file.opened.segments):
-        raise file.refusal("keep the program headers")
     tables, out = SectionTables(file), Patchwork()
     tables.encode({})
     out.append(bytes(file.header))
     tail.append_sections(file, tables, out, out.size)
     table, counts = tables.header_table(0)
-    out.write(0, file.header.encode(e_shoff=out.append(table, file.arch.bits // 8), **counts))
+    e_shoff = out.append(table, file.arch.bits // 8)
+    out.write(0, file.header.encode(e_shoff=e_shoff, ei_osabi=_osabi(file), **counts))
     return out
+
+
+def _osabi(file: "ElfFile") -> int:
+    """GNU ld heeds SHF_GNU_RETAIN only in objects that say they are for GNU systems."""
+    sections = file.section_table
+    retains = (sections.array("sh_flags")[sections.id_array()] & elf.SHF_GNU_RETAIN).any()
+    ei_osabi: int = file.header.ei_osabi
+    return elf.ELFOSABI_GNU if retains and ei_osabi == elf.ELFOSABI_NONE else ei_osabi
 
 
 def _rebuild(file: "ElfFile") -> Patchwork:
@@ -76,7 +83,8 @@ def _note_headers(file: "ElfFile") -> Placed:
 def _loader_records(file: "ElfFile", tables: SectionTables) -> Placed:
     opened, shape, symbols = file.opened, file.shape, file.dynamic_symbol_table
     order = symbols.written_order()
-    yield from file.fixup_table.encode(np.append(order, -1))
+    for stream, data in file.fixup_table.encode(np.append(order, -1)):
+        yield stream.offset, data
     if opened.dynamic_span is None:
         return
     values = [

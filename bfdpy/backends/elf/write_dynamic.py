@@ -11,7 +11,6 @@ from bfdpy.backends.elf.dynamic import STRING_TAGS, Entry
 from bfdpy.backends.elf.loader_tables import DYNAMIC, LoaderTable
 from bfdpy.backends.elf.section_tables import SectionTables
 from bfdpy.codec.arrays import Array
-from bfdpy.codec.patchwork import Patchwork
 from bfdpy.codec.schema import layout, pack_rows
 from bfdpy.codec.strings import StringTableBuilder
 
@@ -80,8 +79,7 @@ class DynamicWriter:
         return {self.opened.dynamic_strings.at(offset, "name"): offset for offset in offsets}
 
     def _encode_strings(self) -> None:
-        if elf.DT_STRTAB not in self.tables or elf.DT_GNU_LIBLIST in self.opened.tags:
-            raise self.file.refusal("rewrite the dynamic strings")
+        self.file.dynamic.check_strings([])
         definitions = [part for _, parts in self.file.versions.definition_records for part in parts]
         if self.symbols.renamed:
             builder, self._string_offsets = StringTableBuilder(), {}
@@ -140,9 +138,10 @@ class DynamicWriter:
 
     # After the layout
 
-    def finish(self, sections: SectionTables, moves: Mapping[int, int], out: Patchwork) -> None:
+    def finish(self, sections: SectionTables, moves: Mapping[int, int]) -> None:
         symbols, tables = self.symbols, self.tables
-        if elf.DT_SYMTAB in tables and (symbols.edited or moves or sections.is_renumbered):
+        is_stale = symbols.edited or sections.is_renumbered or symbols.lies_in(moves)
+        if elf.DT_SYMTAB in tables and is_stale:
             table, extended = symbols.encode(
                 self.order, self.st_name[self.order], sections.index_of, moves
             )
@@ -152,8 +151,8 @@ class DynamicWriter:
         if symbols.edited and symbols.may_move:
             indices = np.full(symbols.count + 1, -1)
             indices[self.order] = np.arange(len(self.order))
-            for offset, data in self.file.fixup_table.encode(indices):
-                out.write(offset, data)
+            for stream, data in self.file.fixup_table.encode(indices):
+                self._set(stream.tag, data.ljust(stream.size, b"\0"))
             self._set_info(sections, elf.DT_SYMTAB, symbols.count_locals(self.order))
         if elf.DT_VERNEEDNUM in self._values:
             self._set_info(sections, elf.DT_VERNEED, self._values[elf.DT_VERNEEDNUM])
