@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf.symbol_view import SymbolView
 from bfdpy.codec.arrays import Array
@@ -11,11 +13,13 @@ from bfdpy.model.kinds import ELSEWHERE, Binding, SymbolKind
 from bfdpy.model.table import derived, stored
 from bfdpy.model.tables import ExportTable, NewSymbol
 
+_IS_VISIBLE = np.array([n in (elf.STV_DEFAULT, elf.STV_PROTECTED) for n in range(4)])
+
 
 class ElfExports(SymbolView, ExportTable):
     @staticmethod
     def selects(st_shndx: Any, st_info: Any, st_other: Any) -> Any:
-        is_visible = (st_other & 3 == elf.STV_DEFAULT) | (st_other & 3 == elf.STV_PROTECTED)
+        is_visible = _IS_VISIBLE[st_other & 3]
         return (st_shndx != elf.SHN_UNDEF) & (st_info >> 4 != elf.STB_LOCAL) & is_visible
 
     @stored

@@ -11,6 +11,7 @@ from bfdpy.backends.elf.headers import Headers
 from bfdpy.backends.elf.relocation_records import Records
 from bfdpy.backends.elf.relocation_types import types_for
 from bfdpy.codec.arrays import Array
+from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import layout
 from bfdpy.model.kinds import NO_ID
 from bfdpy.model.relocation_table import FixupTable
@@ -47,11 +48,29 @@ class ElfFixups(FixupTable):
     file: "ElfFile"
 
     def __init__(self, file: "ElfFile") -> None:
-        streams = sorted(find_streams(file.opened))
-        self.parts = [(stream, _decode(file, stream)) for stream in streams]
-        empty = formats.decode(file.opened, b"", True)
-        self._opened = formats.concatenate([empty, *(records for _, records in self.parts)])
-        super().__init__(file, len(self._opened.offset), address=self._opened.offset)
+        self.streams = sorted(find_streams(file.opened))
+        self._packed = {s: _unpack(file, s) for s in self.streams if s.form not in PLAIN_FORMS}
+        self._plain = {s: _rows(file, s) for s in self.streams if s.form in PLAIN_FORMS}
+        addresses = [
+            self._plain[s]["r_offset"] if s in self._plain else self._packed[s].offset
+            for s in self.streams
+        ]
+        address = np.concatenate(
+            [np.zeros(0, np.uint64), *addresses], dtype=np.uint64, casting="unsafe"
+        )
+        super().__init__(file, len(address), address=address)
+
+    @lazy
+    def parts(self) -> list[Records]:
+        """The rows of each stream."""
+        opened = self.file.opened
+        return [
+            self._packed.get(s) or formats.from_rows(opened, self._plain[s]) for s in self.streams
+        ]
+
+    @lazy
+    def _opened(self) -> Records:
+        return formats.concatenate(self.parts)
 
     @property
     def types(self) -> Mapping[int, NativeType]:
@@ -75,8 +94,8 @@ class ElfFixups(FixupTable):
     @stored
     def addend(self) -> Array:
         addends, howtos = self._opened.addend.copy(), self.array("howto")
-        sizes = [len(records.offset) for _, records in self.parts]
-        in_place = np.repeat([not records.is_explicit for _, records in self.parts], sizes)
+        sizes = [len(records.offset) for records in self.parts]
+        in_place = np.repeat([not records.is_explicit for records in self.parts], sizes)
         if not in_place.any():
             return addends
         in_place &= ~np.isin(howtos, [self.file.arch.howto_index[k] for k in _WITHOUT_ADDEND])
@@ -97,7 +116,7 @@ class ElfFixups(FixupTable):
     def encode(self, symbol_index: Array) -> Iterator[tuple[Stream, bytes]]:
         """The bytes of each table of fixed records."""
         start = 0
-        for stream, records in self.parts:
+        for stream, records in zip(self.streams, self.parts, strict=True):
             rows = slice(start, start + len(records.offset))
             start = rows.stop
             if stream.form in PLAIN_FORMS:
@@ -140,12 +159,14 @@ def _loaded_sections(opened: Headers) -> Iterator[Stream]:
         yield Stream(*opened.section_span(id, "sh_offset"), opened.section_types[id])
 
 
-def _decode(file: "ElfFile", stream: Stream) -> Records:
+def _rows(file: "ElfFile", stream: Stream) -> Array:
+    schema = formats.schema_of(file.opened, stream.form == elf.SHT_RELA)
+    count = stream.size // layout(schema).size
+    return file.source.rows(schema, stream.offset, count, "size of the relocation table")
+
+
+def _unpack(file: "ElfFile", stream: Stream) -> Records:
     opened, (offset, size, form, _) = file.opened, stream
-    if form in PLAIN_FORMS:
-        size -= size % layout(formats.schema_of(opened, form == elf.SHT_RELA)).size
-        data = file.source.view(offset, size, "size of the relocation table")
-        return formats.decode(opened, data, form == elf.SHT_RELA)
     if form == elf.SHT_RELR:
         relative = (
             number for number, row in types_for(file.arch).items() if row.kind == "relative"

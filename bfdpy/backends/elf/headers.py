@@ -1,6 +1,6 @@
 """The tables that say where everything else is, as the file was opened. Edits never touch them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from bfdpy.backends.elf import constants as elf
@@ -24,6 +24,11 @@ class Span(NamedTuple):
     offset: int
     size: int
     """In the file."""
+
+
+def rows_of(records: Array, *fields: str) -> Iterator[tuple[int, ...]]:
+    """Some fields of each record. numpy's own way of choosing several is slow on short tables."""
+    return zip(*[records[field].tolist() for field in fields], strict=True)
 
 
 class Headers:
@@ -75,6 +80,14 @@ class Headers:
     def section_types(self) -> list[int]:
         return self.sections["sh_type"].tolist()  # type: ignore[no-any-return]
 
+    @lazy
+    def section_offsets(self) -> list[int]:
+        return self.sections["sh_offset"].tolist()  # type: ignore[no-any-return]
+
+    @lazy
+    def section_sizes(self) -> list[int]:
+        return self.sections["sh_size"].tolist()  # type: ignore[no-any-return]
+
     def first_section(self, sh_type: int) -> int:
         """Its index, or 0."""
         return self.section_types.index(sh_type) if sh_type in self.section_types else 0
@@ -86,11 +99,12 @@ class Headers:
             raise self.source.error(problem, self.header.e_shoff, field, index)
         if self.section_types[index] in (elf.SHT_NOBITS, elf.SHT_NULL):
             return 0, 0
-        return int(self.sections["sh_offset"][index]), int(self.sections["sh_size"][index])
+        return self.section_offsets[index], self.section_sizes[index]
 
     def check_total_size(self, indices: Sequence[int]) -> None:
         """Tables that overlap could multiply the work of reading them."""
-        total = sum(self.sections["sh_size"][list(indices)].tolist())
+        sizes = self.section_sizes
+        total = sum([sizes[index] for index in indices])
         if total > self.source.size:
             problem = "the tables are larger than the file"
             raise self.source.error(problem, self.header.e_shoff, "sh_size", total)
@@ -110,9 +124,16 @@ class Headers:
     # Through the program headers
 
     def spans(self, p_type: int) -> list[Span]:
-        rows = self.segments
-        columns = (rows[field].tolist() for field in ("p_type", "p_vaddr", "p_offset", "p_filesz"))
-        return [Span(*row[1:]) for row in zip(*columns, strict=True) if row[0] == p_type]
+        return self._spans_by_type.get(p_type, [])
+
+    @lazy
+    def _spans_by_type(self) -> dict[int, list[Span]]:
+        found: dict[int, list[Span]] = {}
+        for p_type, address, offset, size in rows_of(
+            self.segments, "p_type", "p_vaddr", "p_offset", "p_filesz"
+        ):
+            found.setdefault(p_type, []).append(Span(address, offset, size))
+        return found
 
     @lazy
     def loads(self) -> list[Span]:
@@ -128,10 +149,9 @@ class Headers:
     def _is_placeholder(self, span: Span, sh_type: int) -> bool:
         if not self.has_sound_sections:
             return False
-        rows = self.sections
-        there = (rows["sh_addr"] == span.address) & (rows["sh_size"] == span.size)
-        types = rows["sh_type"][there].tolist()
-        return elf.SHT_NOBITS in types and sh_type not in types
+        found = set(rows_of(self.sections, "sh_type", "sh_addr", "sh_size"))
+        extent = (span.address, span.size)
+        return (elf.SHT_NOBITS, *extent) in found and (sh_type, *extent) not in found
 
     @lazy
     def has_sound_sections(self) -> bool:

@@ -133,6 +133,6 @@ def check_dynamic_symbols_may_move(file: "ElfFile") -> None:
         raise UnsupportedError(f"{file.source.name} has no dynamic symbol table")
     if file.opened.header.e_machine == elf.EM_MIPS:
         raise UnsupportedError("cannot renumber the dynamic symbols: the MIPS GOT follows them")
-    for stream, _ in file.fixup_table.parts:
+    for stream in file.fixup_table.streams:
         if stream.form not in (*PLAIN_FORMS, elf.SHT_RELR):
             raise UnsupportedError("cannot renumber the dynamic symbols: packed fixups name them")

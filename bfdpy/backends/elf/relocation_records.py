@@ -28,9 +28,13 @@ class Records(NamedTuple):
     """False if the addends are in the bytes being relocated."""
 
 
+_NO_CELLS = np.zeros(0, np.int64)
+_NO_RECORDS = Records(_NO_CELLS, _NO_CELLS, _NO_CELLS, _NO_CELLS, is_explicit=True)
+
+
 def concatenate(parts: list[Records]) -> Records:
-    """`is_explicit` is lost. There must be a part, if only an empty one."""
-    parts = [part for part in parts if len(part.offset)] or parts[:1]
+    """`is_explicit` is lost."""
+    parts = [part for part in parts if len(part.offset)] or [_NO_RECORDS]
     if len(parts) == 1:
         return parts[0]
     offset, symbol, type, addend = (np.concatenate([part[n] for part in parts]) for n in range(4))
@@ -46,7 +50,11 @@ def type_mask(arch: Arch) -> int:
 
 
 def decode(opened: Headers, data: Buffer, is_explicit: bool) -> Records:
-    rows = np.frombuffer(data, layout(schema_of(opened, is_explicit)).dtype)
+    return from_rows(opened, np.frombuffer(data, layout(schema_of(opened, is_explicit)).dtype))
+
+
+def from_rows(opened: Headers, rows: Array) -> Records:
+    is_explicit = "r_addend" in (rows.dtype.names or ())
     addend = rows["r_addend"].astype(np.int64) if is_explicit else np.zeros(len(rows), np.int64)
     symbol, type = _split_info(opened, rows["r_info"].astype(np.uint64))
     return Records(rows["r_offset"].astype(np.int64), symbol, type, addend, is_explicit)
@@ -75,7 +83,7 @@ def _split_info(opened: Headers, info: Array) -> tuple[Array, Array]:
         symbol, type = info & 0xFFFFFFFF, info.byteswap() & 0xFFFFFFFF
     else:
         symbol, type = info >> 32, info & 0xFFFFFFFF
-    return symbol.astype(np.int64), type.astype(np.int64)
+    return symbol.view(np.int64), type.view(np.int64)
 
 
 def _is_little_mips64(opened: Headers) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import relocation_records as formats
+from bfdpy.backends.elf.headers import rows_of
 from bfdpy.backends.elf.machines import IN_PLACE_ADDENDS
 from bfdpy.backends.elf.relocation_records import Records
 from bfdpy.backends.elf.relocation_types import types_for
@@ -16,7 +17,7 @@ from bfdpy.codec.schema import layout
 from bfdpy.errors import RelocationError
 from bfdpy.model.kinds import NO_ID
 from bfdpy.model.relocation_table import RelocationTable
-from bfdpy.model.table import Constant, stored
+from bfdpy.model.table import stored
 from bfdpy.reloc.howto import Howto, NativeType
 
 if TYPE_CHECKING:
@@ -26,53 +27,54 @@ if TYPE_CHECKING:
 class ElfRelocations(RelocationTable):
     file: "ElfFile"
     native_columns = ("further_types",)
-    further_types = Constant(0)
-    """The rest of `r_info`: MIPS64's second and third types and special symbol, a byte each."""
 
     def __init__(self, file: "ElfFile") -> None:
         opened, rows = file.opened, file.opened.sections
-        is_home = np.isin(rows["sh_type"], elf.RELOCATION_SECTIONS) & (rows["sh_info"] != 0)
-        if not file.is_object:
-            is_home &= rows["sh_flags"] & elf.SHF_ALLOC == 0
-        homes = is_home.nonzero()[0]
+        targets = rows["sh_info"]
+        excluded = 0 if file.is_object else elf.SHF_ALLOC  # Those are an image's fixups.
+        homes = [
+            id
+            for id, (sh_type, flags, target) in enumerate(
+                rows_of(rows, "sh_type", "sh_flags", "sh_info")
+            )
+            if sh_type in elf.RELOCATION_SECTIONS and target and not flags & excluded
+        ]
         self.explicit: dict[int, bool] = {}
         """For each relocation section, whether it holds the addends."""
         records, counts = self._decode(file, homes)
-        opened.check_indices(rows["sh_info"][homes], len(rows), "sh_info")
+        home_ids = np.array(homes, np.int64)
+        opened.check_indices(targets[home_ids], len(rows), "sh_info")
         opened.check_indices(records.symbol, len(file.symbol_table.records), "r_sym")
-        self._opened_homes: Array = homes.repeat(counts)
-        self._opened_addends, self._opened_symbols = records.addend, records.symbol
-        sections = rows["sh_info"][self._opened_homes].astype(np.int64)
-        origins = 0 if file.is_object else rows["sh_addr"][sections].astype(np.int64)
-        mask = formats.type_mask(file.arch)
+        self._opened_homes: Array = home_ids.repeat(counts)
+        self._opened = records
+        sections = targets[self._opened_homes].astype(np.int64)
+        offsets = records.offset
+        if not file.is_object:
+            offsets = offsets - rows["sh_addr"][sections].astype(np.int64)
         super().__init__(
             file,
             len(sections),
             section=sections,
-            offset=records.offset - origins,
+            offset=offsets,
             symbol=np.where(records.symbol, records.symbol, NO_ID),
-            type_id=records.type & mask,
-            further_types=records.type >> mask.bit_length(),
+            type_id=records.type & formats.type_mask(file.arch),
         )
 
-    def _decode(self, file: "ElfFile", homes: Array) -> tuple[Records, list[int]]:
+    def _decode(self, file: "ElfFile", homes: list[int]) -> tuple[Records, list[int]]:
         """Neighbouring sections of one form are decoded together: most have only a few rows."""
-        opened, source = file.opened, file.source
-        opened.check_total_size(homes.tolist())
-        parts, counts = [formats.decode(opened, b"", True)], []
-        headers = opened.sections[["sh_type", "sh_offset", "sh_size"]][homes].tolist()
-        for sh_type, run in groupby(
-            zip(homes.tolist(), headers, strict=True), lambda row: row[1][0]
-        ):
+        opened, parts, counts = file.opened, [], []
+        opened.check_total_size(homes)
+        for sh_type, run in groupby(homes, opened.section_types.__getitem__):
             is_explicit, pieces = sh_type == elf.SHT_RELA, []
             step = layout(formats.schema_of(opened, is_explicit)).size
-            for home, (_, offset, size) in run:
+            for home in run:
+                offset, size = opened.section_offsets[home], opened.section_sizes[home]
                 if sh_type == elf.SHT_CREL:
                     parts.append(formats.decode_crel(opened, offset, size))
                     counts.append(len(parts[-1].offset))
                     self.explicit[home] = parts[-1].is_explicit
                 else:
-                    pieces.append(source.view(offset, size - size % step, "sh_offset"))
+                    pieces.append(file.source.view(offset, size - size % step, "sh_offset"))
                     counts.append(size // step)
                     self.explicit[home] = is_explicit
             if pieces:
@@ -84,13 +86,18 @@ class ElfRelocations(RelocationTable):
         return types_for(self.file.arch)
 
     @stored
+    def further_types(self) -> Array:
+        """The rest of `r_info`: MIPS64's second and third types and special symbol, a byte each."""
+        return self._opened.type >> formats.type_mask(self.file.arch).bit_length()
+
+    @stored
     def home(self) -> Array:
         """The relocation section; 0 for a new row, which goes to its section's first."""
         return self._opened_homes
 
     @stored
     def addend(self) -> Array:
-        addends = self._opened_addends
+        addends = self._opened.addend
         # In an image the linker has overwritten any addends that were in place.
         if self.file.is_object and len(rows := self._in_place(self._opened_homes)):
             data, positions, _ = self._gather(rows, self.file.section_table.opened_data)
@@ -100,6 +107,8 @@ class ElfRelocations(RelocationTable):
 
     def _in_place(self, homes: Array) -> Array:
         implicit = [home for home, is_explicit in self.explicit.items() if not is_explicit]
+        if len(implicit) == len(self.explicit):
+            return np.arange(len(homes))
         return np.isin(homes, implicit).nonzero()[0] if implicit else homes[:0]
 
     def _types_of(self, rows: Array) -> tuple[Array, Array]:
@@ -170,8 +179,8 @@ class ElfRelocations(RelocationTable):
 
     def new_targets(self) -> list[int]:
         """The symbols that edits have made relocations refer to."""
-        symbols, count = self.array("symbol"), len(self._opened_symbols)
-        changed = symbols[:count][symbols[:count] != self._opened_symbols]
+        symbols, count = self.array("symbol"), len(self._opened.symbol)
+        changed = symbols[:count][symbols[:count] != self._opened.symbol]
         return [*changed.tolist(), *symbols[count:].tolist()]
 
     def encode(self, symbol_index: Array) -> Iterator[tuple[int, bytes]]:

@@ -1,5 +1,7 @@
 """Reading sections. An id is an index in the file as opened, and `sh_link` holds ids."""
 
+from functools import reduce
+from operator import or_
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -92,6 +94,8 @@ class SectionColumns(SectionTable):
         """The compression header of each section that has one."""
         opened, names = self.file.opened, self._opened_names
         flags = self.records["sh_flags"].tolist()
+        if not (reduce(or_, flags) & elf.SHF_COMPRESSED or ".zdebug" in "".join(names)):
+            return {}
         headers = {
             id: compression.read_header(opened, id, is_gnu=not flags[id] & elf.SHF_COMPRESSED)
             for id, name in enumerate(names)
@@ -100,7 +104,7 @@ class SectionColumns(SectionTable):
         return {id: header for id, header in headers.items() if header}
 
     def _with_compressed(self, cells: Array, field: str) -> Array:
-        cells = cells.astype(np.uint64)
+        cells = cells.astype(np.uint64, copy=bool(self.compressed))
         for id, header in self.compressed.items():
             cells[id] = getattr(header, field, cells[id])
         return cells

@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from bfdpy.backends.elf import constants as elf
+from bfdpy.codec.arrays import Array
 from bfdpy.model.kinds import Binding
-from bfdpy.model.table import Constant, Table, derived, stored
+from bfdpy.model.table import Table, derived, stored
 
 if TYPE_CHECKING:
     from bfdpy.backends.elf.file import ElfFile
@@ -14,21 +15,12 @@ class SymbolView(Table):
     """Some of the dynamic symbols, under the same ids."""
 
     file: "ElfFile"
-    versym = Constant(0)
-    st_info = Constant(0)
 
     def __init__(self, file: "ElfFile") -> None:
-        symbols = file.dynamic_symbol_table
-        fields = (symbols.records[field] for field in ("st_shndx", "st_info", "st_other"))
-        is_member = self.selects(*fields)
+        records = file.dynamic_symbol_table.records
+        is_member = self.selects(records["st_shndx"], records["st_info"], records["st_other"])
         is_member[0] = False
-        super().__init__(
-            file,
-            len(is_member),
-            listed=is_member.nonzero()[0].tolist(),
-            versym=symbols.array("versym"),
-            st_info=symbols.records["st_info"],
-        )
+        super().__init__(file, len(records), listed=is_member.nonzero()[0].tolist())
 
     @staticmethod
     def selects(st_shndx: Any, st_info: Any, st_other: Any) -> Any:
@@ -38,6 +30,14 @@ class SymbolView(Table):
     @stored
     def name(self) -> list[str]:
         return self.file.dynamic_symbol_table.name.copy()
+
+    @stored
+    def versym(self) -> Array:
+        return self.file.dynamic_symbol_table.array("versym")
+
+    @stored
+    def st_info(self) -> Array:
+        return self.file.dynamic_symbol_table.records["st_info"]
 
     @derived("st_info")
     def weak(self, st_info: int) -> bool:

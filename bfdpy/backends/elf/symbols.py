@@ -1,6 +1,7 @@
 """Symbols. A symbol's id is its index in the file as opened."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,6 +49,16 @@ _SPECIAL_INDEX = {UNDEFINED: elf.SHN_UNDEF, ABSOLUTE: elf.SHN_ABS, COMMON: elf.S
 _ORDINARY_INDEX = 1  # For a definition whose section has no header: any such index will do.
 
 
+@cache
+def _places(arch: str) -> Array:
+    """What each `st_shndx` means."""
+    places = np.arange(elf.SHN_XINDEX + 1, dtype=np.int32)
+    places[elf.SHN_LORESERVE : elf.SHN_XINDEX] = ELSEWHERE
+    places[list(_SPECIAL_INDEX.values())] = list(_SPECIAL_INDEX)
+    places[elf.OTHER_COMMON.get(arch, elf.SHN_COMMON)] = COMMON
+    return places
+
+
 class ElfSymbols(SymbolTable):
     """What the symbol table and the dynamic one share."""
 
@@ -76,16 +87,13 @@ class ElfSymbols(SymbolTable):
     def _opened_sections(self) -> Array:
         opened, st_shndx = self.file.opened, self.records["st_shndx"]
         count = len(opened.sections) if opened.has_sound_sections else 0
-        places = st_shndx.astype(np.int64)
-        places[st_shndx >= elf.SHN_LORESERVE] = ELSEWHERE
-        if count >= elf.SHN_LORESERVE or elf.SHN_XINDEX in st_shndx:
+        places: Array = _places(self.file.arch.name)[st_shndx].astype(np.int64)
+        highest = places.max()
+        if highest == elf.SHN_XINDEX:
             extended = references.extended_indices(opened, self.section_id, len(places))
             places = np.where(st_shndx == elf.SHN_XINDEX, extended, places)
-        places[places >= count] = ELSEWHERE
-        for place, index in _SPECIAL_INDEX.items():
-            places[st_shndx == index] = place
-        if self.file.arch.name in elf.OTHER_COMMON:
-            places[st_shndx == elf.OTHER_COMMON[self.file.arch.name]] = COMMON
+        if highest >= count or highest == elf.SHN_XINDEX:
+            places[places >= count] = ELSEWHERE
         return places
 
     @stored
