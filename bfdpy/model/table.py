@@ -324,8 +324,6 @@ class Table:
             self._arrays.setdefault(column, cells if cells.dtype is dtype else cells.astype(dtype))
 
     def _dtype(self, column: str) -> Any:
-        if column in self.fields:
-            return self.records.dtype[column]
         return _DTYPES.get(column) or self._dtypes.get(column, object)
 
     def _derived(self) -> list[tuple[str, Column]]:
