@@ -58,10 +58,11 @@ def _storable(native: NativeType, howto: Howto) -> tuple[Range, int]:
     field = addend_field(native, howto)
     if field is None:
         return Range(0, 0), 1
+    step = 1 << min(low for low, _, _ in field.slices)  # A high part holds no low bits.
     if field.bits == 64:
-        return signed(64), field.alignment
+        return signed(64), step
     if howto.range is None and field.bits == 8 * field.size:  # The sum wraps at this width too.
         low, high = either(field.bits)
     else:
         low, high = field.limits(native.signed)
-    return Range(low - native.bias, high - native.bias), field.alignment
+    return Range(low - native.bias, high - native.bias), step
