@@ -1,0 +1,133 @@
+"""Numbers from winnt.h, without their IMAGE_ prefixes."""
+
+from enum import IntEnum, IntFlag
+
+from bfdpy.arch import Arch, get_arch, named_arch
+from bfdpy.errors import UnsupportedError
+
+MACHINE_I386, MACHINE_AMD64, MACHINE_ARMNT, MACHINE_ARM64 = 0x14C, 0x8664, 0x1C4, 0xAA64
+MACHINE_ARM64EC, MACHINE_ARM64X = 0xA641, 0xA64E
+MACHINES = {
+    MACHINE_I386: "i386",
+    MACHINE_AMD64: "x86_64",
+    **dict.fromkeys((MACHINE_ARM64, MACHINE_ARM64EC, MACHINE_ARM64X), "aarch64"),
+    **dict.fromkeys((MACHINE_ARMNT, 0x1C0, 0x1C2), "arm"),
+    0x5032: "riscv32",
+    0x5064: "riscv64",
+    0x6264: "loongarch64",
+}
+
+
+def arch_of(machine: int, bits: int = 32) -> Arch:
+    if machine in MACHINES:
+        return named_arch(MACHINES[machine])
+    return get_arch(f"unknown-{machine}", bits, "little")
+
+
+def machine_of(arch: Arch) -> int:
+    for machine in MACHINES:
+        if arch_of(machine) == arch:
+            return machine
+    raise UnsupportedError(f"COFF has no machine number for {arch.byteorder}-endian {arch}")
+
+
+PE_SIGNATURE = b"PE\0\0"
+OPTIONAL_MAGIC_BITS = {0x10B: 32, 0x20B: 64}
+ANONYMOUS_SIGNATURE = 0xFFFF
+BIGOBJ_VERSION = 2
+BIGOBJ_CLASS = bytes.fromhex("c7a1bad1eebaa94baf20faf66aa4dcb8")
+MOST_SMALL_SECTIONS = 0xFEFF
+MOST_SHORT_COUNT = 0xFFFF
+LARGEST_WORD = 0xFFFFFFFF
+SHORT_NAME = 8
+PAGE = 0x1000
+
+FILE_RELOCS_STRIPPED = 0x1
+FILE_DLL = 0x2000
+
+SCN_TYPE_NO_PAD = 0x8
+SCN_CNT_CODE = 0x20
+SCN_CNT_INITIALIZED_DATA = 0x40
+SCN_CNT_UNINITIALIZED_DATA = 0x80
+SCN_LNK_INFO = 0x200
+SCN_LNK_REMOVE = 0x800
+SCN_LNK_COMDAT = 0x1000
+SCN_ALIGN_SHIFT, SCN_ALIGN_MASK = 20, 0xF00000
+SCN_LNK_NRELOC_OVFL = 0x1000000
+SCN_MEM_DISCARDABLE = 0x2000000
+SCN_MEM_EXECUTE = 0x20000000
+SCN_MEM_READ = 0x40000000
+SCN_MEM_WRITE = 0x80000000
+
+SYM_UNDEFINED, SYM_ABSOLUTE, SYM_DEBUG = 0, -1, -2
+SYM_TYPE_BYTE = 12
+SYM_TYPE_FUNCTION, SYM_TYPE_DERIVED_MASK = 0x20, 0x30
+
+CLASS_EXTERNAL = 2
+CLASS_STATIC = 3
+CLASS_LABEL = 6
+CLASS_STRUCT_TAG, CLASS_UNION_TAG, CLASS_ENUM_TAG = 10, 12, 15
+CLASS_BLOCK = 100
+CLASS_FUNCTION = 101
+CLASS_FILE = 103
+CLASS_SECTION = 104
+CLASS_WEAK_EXTERNAL = 105
+CLASS_CLR_TOKEN = 107
+
+WEAK_SEARCH_ALIAS = 3
+SELECT_NODUPLICATES, SELECT_ANY, SELECT_SAME_SIZE, SELECT_EXACT_MATCH = 1, 2, 3, 4
+SELECT_ASSOCIATIVE, SELECT_LARGEST = 5, 6
+
+REL_BASED_ABSOLUTE, REL_BASED_HIGHLOW, REL_BASED_HIGHADJ, REL_BASED_DIR64 = 0, 3, 4, 10
+DEBUG_TYPE_CODEVIEW = 2
+COMIMAGE_ILONLY, COMIMAGE_STRONGNAMESIGNED = 0x1, 0x8
+
+
+class Directory(IntEnum):
+    EXPORT = 0
+    IMPORT = 1
+    RESOURCE = 2
+    EXCEPTION = 3
+    CERTIFICATE = 4
+    BASE_RELOCATION = 5
+    DEBUG = 6
+    ARCHITECTURE = 7
+    GLOBAL_POINTER = 8
+    TLS = 9
+    LOAD_CONFIG = 10
+    BOUND_IMPORT = 11
+    IAT = 12
+    DELAY_IMPORT = 13
+    CLR = 14
+    RESERVED = 15
+
+
+class Subsystem(IntEnum):
+    UNKNOWN = 0
+    NATIVE = 1
+    WINDOWS_GUI = 2
+    WINDOWS_CUI = 3
+    OS2_CUI = 5
+    POSIX_CUI = 7
+    NATIVE_WINDOWS = 8
+    WINDOWS_CE_GUI = 9
+    EFI_APPLICATION = 10
+    EFI_BOOT_SERVICE_DRIVER = 11
+    EFI_RUNTIME_DRIVER = 12
+    EFI_ROM = 13
+    XBOX = 14
+    WINDOWS_BOOT_APPLICATION = 16
+
+
+class DllFlag(IntFlag):
+    HIGH_ENTROPY_VA = 0x20
+    DYNAMIC_BASE = 0x40
+    FORCE_INTEGRITY = 0x80
+    NX_COMPAT = 0x100
+    NO_ISOLATION = 0x200
+    NO_SEH = 0x400
+    NO_BIND = 0x800
+    APPCONTAINER = 0x1000
+    WDM_DRIVER = 0x2000
+    GUARD_CF = 0x4000
+    TERMINAL_SERVER_AWARE = 0x8000

@@ -1,0 +1,203 @@
+"""Imports. Code refers to each one's slot in an import address table, so slots never move."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bfdpy.backends.pe import constants as c
+from bfdpy.backends.pe import schemas
+from bfdpy.backends.pe.import_tables import HINT, Thunk, encode_thunks, ordinal_flag
+from bfdpy.backends.pe.libraries import Library, check_library_name
+from bfdpy.codec.arrays import Array
+from bfdpy.errors import InvalidValueError, UnsupportedError
+from bfdpy.model.kinds import USUAL_FLAGS, SectionKind
+from bfdpy.model.table import stored
+from bfdpy.model.tables import ImportTable, NewSection
+
+if TYPE_CHECKING:
+    from bfdpy.backends.pe.image import ImageFile
+
+SLOTS = ".bfdiat"
+"""The section with the slots of added imports."""
+
+
+def _read_thunks(file: "ImageFile") -> tuple[Array, list[int]]:
+    schema, memory = schemas.number(file.bits), file.memory
+    tables, size = [], 0
+    for rva in file.import_directory.thunk_tables:
+        tables.append(memory.rows_until_zero(schema, "Value", rva, "import lookup table")["Value"])
+        size += tables[-1].nbytes
+        if size > file.source.size:
+            raise memory.error("lists more imports than the file could hold", rva, "lookup table")
+    thunks = np.concatenate(tables) if tables else np.empty(0)
+    return thunks.astype(np.uint64), list(map(len, tables))
+
+
+class PeImports(ImportTable):
+    native_columns = ("hint",)
+
+    def __init__(self, file: "ImageFile") -> None:
+        self._libraries = file.import_directory.opened
+        thunks, self._counts = _read_thunks(file)
+        self._by_name = thunks < ordinal_flag(file.bits)
+        self._numbers = (thunks & c.MOST_SHORT_COUNT).astype(np.int64)
+        self._name_rvas = thunks[self._by_name].astype(np.int64)
+        self._thunks = thunks
+        super().__init__(file, len(thunks))
+        if len(file.import_directory.delay_rows):
+            self._name_rvas -= np.array(self._each("bias"), np.int64)[self._by_name]
+        self._slots = [library.slots_rva or 0 for library in self._libraries]
+
+    def _each(self, attribute: str) -> list[Any]:
+        cells = []
+        for library, count in zip(self._libraries, self._counts, strict=True):
+            cells += [getattr(library, attribute)] * count
+        return cells
+
+    @stored
+    def entry(self) -> list[Library]:
+        pairs = zip(self._libraries, self._counts, strict=True)
+        return [library for library, count in pairs for _ in range(count)]
+
+    @stored
+    def name(self) -> list[Any]:
+        names: list[Any] = self.file.memory.strings(self._name_rvas + HINT.size, "import name")
+        if len(names) == self.count:
+            return names
+        cells = np.full(self.count, None, object)
+        cells[self._by_name] = names
+        return cells.tolist()  # type: ignore[no-any-return]
+
+    @stored
+    def ordinal(self) -> list[Any]:
+        if len(self._name_rvas) == self.count:
+            return [None] * self.count
+        return np.where(self._by_name, None, self._numbers).tolist()  # type: ignore[call-overload,no-any-return]
+
+    @stored
+    def hint(self) -> list[int]:
+        hints = np.zeros(self.count, np.int64)
+        hints[self._by_name] = self.file.memory.numbers(self._name_rvas, HINT.size, "import hint")
+        return hints.tolist()
+
+    @stored
+    def library(self) -> list[str]:
+        return self._each("name")
+
+    @stored
+    def is_delayed(self) -> list[bool]:
+        return self._each("is_delayed")
+
+    @stored
+    def rva(self) -> Array:
+        counts, size = np.array(self._counts, np.int64), self.file.bits // 8
+        firsts = np.array(self._slots, np.int64) - size * (counts.cumsum() - counts)
+        return firsts.repeat(counts) + size * np.arange(self.count)  # type: ignore[no-any-return]
+
+    @stored
+    def address(self) -> Array:
+        return self.array("rva").astype(np.uint64) + np.uint64(self.file.image_base)
+
+    def runs(self, library: Library) -> list[tuple[int | None, list[Thunk]]]:
+        """Each unbroken run of the library's slots, which takes a descriptor of its own."""
+        size, rvas = self.file.bits // 8, self.rva
+        ranked = enumerate(sorted(self.where("entry", library), key=rvas.__getitem__))
+        runs = groupby(ranked, lambda pair: rvas[pair[1]] - size * pair[0])
+        found = [[id for _, id in run] for _, run in runs]
+        if not found:
+            return [(library.slots_rva, [])]
+        return [(rvas[ids[0]], list(map(self._thunk, ids))) for ids in found]
+
+    def _thunk(self, id: int) -> Thunk:
+        name = self.name[id]
+        return Thunk(name, self.ordinal[id] if name is None else self.hint[id])
+
+    def rebuilt(self) -> Iterator[tuple[int, bytes]]:
+        bits, values = self.file.bits, self._thunks & ~np.uint64(c.MOST_SHORT_COUNT)
+        values[~self._by_name] |= self.array("ordinal")[~self._by_name].astype(np.uint64)
+        values[self._by_name] = self._name_rvas + np.array(self._each("bias"), int)[self._by_name]
+        done = 0
+        for rva, count in zip(self.file.import_directory.thunk_tables, self._counts, strict=True):
+            yield rva, encode_thunks(values[done : (done := done + count)].tolist(), bits)
+
+    # Edits
+
+    def set_name(self, id: int, name: str) -> None:
+        check_name(name)
+        self._rewrite([self.entry[id]])
+        self.put(id, name=name, ordinal=None, hint=0)
+
+    def remove(self, ids: Sequence[int]) -> None:
+        """Their slots stay unfilled, so code that still calls them crashes."""
+        if any(self.is_delayed[id] for id in ids):
+            raise self.refusal("remove delay-loaded")
+        self._rewrite(list({self.entry[id] for id in ids}))
+        self.drop(ids)
+
+    def add(self, name: str | None, library: str | None, ordinal: int | None, weak: bool) -> int:
+        if weak or library is None:
+            raise UnsupportedError("a PE import names its library, and cannot be weak")
+        check_library_name(library)
+        if name is None:
+            check_ordinal(ordinal or 0)
+        else:
+            check_name(name)
+        entries = [
+            each for each in self.file.import_directory.named(library) if not each.is_delayed
+        ]
+        for id in self.where("name", name) if name else self.where("ordinal", ordinal):
+            if self.entry[id] in entries:
+                return id
+        self.file.import_directory.check([])
+        entry, rva = self._new_slot(library, entries)
+        self._rewrite([entry])
+        return self.append(
+            name=name,
+            ordinal=ordinal,
+            library=entry.name,
+            entry=entry,
+            rva=rva,
+            address=self.file.image_base + rva,
+        )
+
+    def _new_slot(self, library: str, entries: list[Library]) -> tuple[Library, int]:
+        """It replaces the terminator of the library's last added slots if they can still grow."""
+        sections, size = self.file.section_table, self.file.bits // 8
+        homes = [
+            id for id in sections.find(SLOTS) if sections.room(id) >= sections.size[id] + 2 * size
+        ]
+        if not homes:
+            flags = USUAL_FLAGS[SectionKind.DATA]
+            home = sections.add(
+                NewSection(SLOTS, bytes(2 * size), 2 * size, SectionKind.DATA, flags)
+            )
+            rva = sections.rva[home]
+        else:
+            home = homes[-1]
+            rva = sections.rva[home] + sections.size[home]
+            for id in self.where("rva", rva - 2 * size):
+                if self.entry[id] in entries:
+                    sections.set_data(home, sections.data(home) + bytes(size))
+                    return self.entry[id], rva - size
+            sections.set_data(home, sections.data(home) + bytes(2 * size))
+        unused = [entry for entry in entries if not self.where("entry", entry)]
+        entry = unused[0] if unused else self.file.import_directory.append(library)
+        entry.slots_rva = rva
+        return entry, rva
+
+    def _rewrite(self, libraries: list[Library]) -> None:
+        self.file.import_directory.prepare(libraries)
+        for library in libraries:
+            library.lookup_rva = None
+
+
+def check_name(name: str) -> None:
+    if not name:
+        raise InvalidValueError("the name of an import or export cannot be empty")
+
+
+def check_ordinal(ordinal: int) -> None:
+    if not 0 < ordinal <= c.MOST_SHORT_COUNT:
+        raise InvalidValueError(f"an ordinal is from 1 to {c.MOST_SHORT_COUNT}, not {ordinal}")

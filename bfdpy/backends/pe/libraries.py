@@ -1,0 +1,177 @@
+"""The import and delay-import directories: one entry for each library."""
+
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bfdpy.backends.pe import schemas
+from bfdpy.backends.pe.constants import Directory
+from bfdpy.codec.arrays import Array
+from bfdpy.codec.lazy import lazy
+from bfdpy.codec.schema import Schema
+from bfdpy.errors import InUseError, InvalidValueError, UnsupportedError
+
+if TYPE_CHECKING:
+    from bfdpy.backends.pe.image import ImageFile
+
+_DELAY_USES_RVAS = 1
+_FIELDS = {
+    False: ["Name", "OriginalFirstThunk", "FirstThunk"],
+    True: ["DllNameRVA", "ImportNameTableRVA", "ImportAddressTableRVA"],
+}
+"""A descriptor's name, lookup table and slots, by whether it is delay-loaded."""
+
+
+@dataclass(eq=False)
+class Library:
+    """An RVA of None means that saving writes the thing anew."""
+
+    name: str
+    name_rva: int | None = None
+    lookup_rva: int | None = None
+    """0 where the slots themselves name the imports."""
+    slots_rva: int | None = None
+    place: int | None = None
+    """The RVA of its descriptor."""
+    is_delayed: bool = False
+    bias: int = 0
+    """The image base in Visual C++ 6's delay imports, which hold addresses in place of RVAs."""
+
+
+class ImportDirectory:
+    def __init__(self, file: "ImageFile") -> None:
+        self._file: Any = weakref.proxy(file)
+        self.rva, _ = file.directory(Directory.IMPORT)
+        self.delay_rva, _ = file.directory(Directory.DELAY_IMPORT)
+        self.rows = self._rows(schemas.IMPORT_DESCRIPTOR, "Name", self.rva)
+        if not self.rows["FirstThunk"].all():  # The loader stops there too.
+            self.rows = self.rows[: self.rows["FirstThunk"].argmin()]
+        self.delay_rows = self._rows(schemas.DELAY_DESCRIPTOR, "DllNameRVA", self.delay_rva)
+        self.opened = self._read()
+        self.thunk_tables = [entry.lookup_rva or entry.slots_rva or 0 for entry in self.opened]
+        self.libraries = list(map(self._without_floating, self.opened))
+        """Delay-loaded ones last."""
+        self.moves = file.section_table.is_floating(self.rva)
+        """Whether the import directory is written anew."""
+
+    def _rows(self, schema: Schema, key: str, rva: int) -> Array:
+        memory, field = self._file.memory, "import directory"
+        rows: Array = (
+            memory.rows_until_zero(schema, key, rva, field)
+            if rva
+            else memory.rows(schema, 0, 0, "")
+        )
+        return rows
+
+    def _read(self) -> list[Library]:
+        plain = zip(*(self.rows[field].tolist() for field in _FIELDS[False]), strict=True)
+        found = [
+            Library("", name, lookup, slots, self.rva + index * self.rows.itemsize)
+            for index, (name, lookup, slots) in enumerate(plain)
+        ]
+        for index, row in enumerate(self.delay_rows):
+            is_old = not row["Attributes"] & _DELAY_USES_RVAS and self._file.bits == 32
+            bias = self._file.image_base * bool(
+                is_old and row["DllNameRVA"] >= self._file.image_base
+            )
+            name, lookup, slots = (int(row[field]) - bias for field in _FIELDS[True])
+            place = self.delay_rva + index * row.itemsize
+            found.append(Library("", name, lookup, slots, place, True, bias))
+        names = self._file.memory.strings(np.array([entry.name_rva for entry in found]), "Name")
+        for library, name in zip(found, names, strict=True):
+            library.name = name
+        return found
+
+    def _without_floating(self, library: Library) -> Library:
+        sections = self._file.section_table
+        if sections.floating is not None:
+            for field in ("name_rva", "lookup_rva", "slots_rva"):
+                if sections.is_floating(getattr(library, field)):
+                    setattr(library, field, None)
+        return library
+
+    def kept_addresses(self) -> list[int]:
+        rvas = ((entry.name_rva, entry.lookup_rva, entry.slots_rva) for entry in self.libraries)
+        return [rva for three in rvas for rva in three if rva]
+
+    @lazy
+    def is_pinned(self) -> bool:
+        """An ARM64X image may patch its descriptors at load time, so that they cannot move."""
+        file, end = self._file, self.rva + self.rows.nbytes
+        patched = any(self.rva <= patch.rva < end for patch in file.hybrid_patches)
+        return patched or bool(file.hybrid_directory(Directory.IMPORT))
+
+    def named(self, name: str) -> list[Library]:
+        key = self._file.library_key
+        return [library for library in self.libraries if key(library.name) == key(name)]
+
+    def check(self, libraries: list[Library], only_names: bool = False) -> None:
+        """Refuse unless these libraries, or the list of them, can be changed."""
+        file = self._file
+        if any(library.bias for library in libraries):
+            raise file.refusal("change delay imports that hold absolute addresses")
+        if self.is_pinned and (not only_names or file.hybrid_directory(Directory.IMPORT)):
+            raise UnsupportedError("the two views of this ARM64X image have different imports")
+        file.check_table(Directory.IMPORT, file.import_table)
+
+    def prepare(self, libraries: list[Library], only_names: bool = False) -> None:
+        self.check(libraries, only_names)
+        self._file.import_table.touch()
+        is_plain = not libraries or any(not library.is_delayed for library in libraries)
+        self.moves |= is_plain and not self.is_pinned
+
+    def rename(self, libraries: list[Library], name: str) -> None:
+        self.prepare(libraries, only_names=True)
+        imports = self._file.import_table
+        for library in libraries:
+            library.name, library.name_rva = name, None
+            for id in imports.where("entry", library):
+                imports.put(id, library=name)
+
+    def assign(self, names: list[str]) -> None:
+        unused: dict[str, list[Library]] = {}
+        for library in self.libraries:
+            unused.setdefault(library.name, []).append(library)
+        wanted = []
+        for name in names:
+            check_library_name(name)
+            if name not in unused or unused[name]:  # Otherwise it is another run of one entry.
+                wanted.append(unused[name].pop(0) if name in unused else Library(name))
+        for library in (library for rest in unused.values() for library in rest):
+            self._check_unused(library)
+        self.prepare([])
+        delayed = [library for library in self.libraries if library.is_delayed]
+        self.libraries = [library for library in wanted if not library.is_delayed] + delayed
+
+    def append(self, name: str) -> Library:
+        library = Library(name)
+        self.libraries.insert(len(self.libraries) - len(self.delay_rows), library)
+        return library
+
+    def _check_unused(self, library: Library) -> None:
+        imports = self._file.import_table
+        if ids := imports.where("entry", library):
+            first = imports.name[ids[0]] or f"#{imports.ordinal[ids[0]]}"
+            raise InUseError(
+                f"cannot remove {library.name!r}: {len(ids)} imports come from it, as {first!r}"
+            )
+        if library.is_delayed:
+            raise self._file.refusal("remove a delay-loaded library")
+
+    def rebuilt(self) -> Iterator[tuple[int, bytes]]:
+        rows, delay_rows = self.rows.copy(), self.delay_rows.copy()
+        for row, library in zip([*rows, *delay_rows], self.libraries, strict=True):
+            rvas = library.name_rva, library.lookup_rva, library.slots_rva
+            for field, rva in zip(_FIELDS[library.is_delayed], rvas, strict=True):
+                if rva is not None:
+                    row[field] = rva + library.bias
+        yield self.rva, rows.tobytes()
+        yield self.delay_rva, delay_rows.tobytes()
+
+
+def check_library_name(name: str) -> None:
+    if not name:
+        raise InvalidValueError("a library's name cannot be empty")

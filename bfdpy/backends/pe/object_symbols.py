@@ -1,0 +1,209 @@
+"""What only an object's symbols can be: weak, common, hidden, or tied to a section's fate."""
+
+from collections.abc import Sequence, Set
+from typing import Any
+
+import numpy as np
+
+from bfdpy.backends.pe import constants as c
+from bfdpy.backends.pe.directives import ALIGN_COMMON, EXCLUDE, check_quotable
+from bfdpy.backends.pe.schemas import AUX_WEAK
+from bfdpy.backends.pe.symbols import CoffSymbols
+from bfdpy.codec.lazy import lazy
+from bfdpy.codec.schema import pack
+from bfdpy.errors import InUseError, InvalidValueError, UnsupportedError
+from bfdpy.model import removal
+from bfdpy.model.kinds import (
+    ABSOLUTE,
+    COMMON,
+    NO_ID,
+    UNDEFINED,
+    Binding,
+    SymbolKind,
+    Visibility,
+)
+from bfdpy.model.table import stored
+from bfdpy.model.tables import NewSymbol
+
+_DEFAULT_PREFIX = ".weak."
+_LARGEST_NATURAL_ALIGNMENT = 32
+
+
+class ObjectSymbols(CoffSymbols):
+    @stored
+    def alignment(self) -> list[int]:
+        cells = [0] * self.count
+        for id in (self.array("section") == COMMON).nonzero()[0].tolist():
+            natural = min(1 << (self.size[id] - 1).bit_length(), _LARGEST_NATURAL_ALIGNMENT)
+            cells[id] = self.file.directives.alignment_of(self.name[id]) or natural
+        return cells
+
+    @stored
+    def visibility(self) -> list[Any]:
+        hidden = self.file.directives.names_with(EXCLUDE)
+        if not hidden:
+            return [Visibility.DEFAULT] * self.count
+        return [Visibility.HIDDEN if name in hidden else Visibility.DEFAULT for name in self.name]
+
+    def check_directives(self, new: NewSymbol) -> None:
+        _check_visibility(new.visibility)
+        check_quotable(new.name)
+
+    def check_binding(self, name: str, section: int, binding: Binding) -> None:
+        if binding == Binding.WEAK and section == COMMON:
+            raise UnsupportedError(f"the common symbol {name!r} cannot be weak")
+
+    def add_checked(self, new: NewSymbol) -> int:
+        id = super().add_checked(new)
+        if new.binding == Binding.WEAK:
+            self._weaken(id)
+        elif self._is_unique(id):
+            self._note_unique(new.name)
+        if new.section == COMMON:
+            self.put(id, alignment=new.alignment)
+            self.file.directives.add(ALIGN_COMMON, new.name, f",{new.alignment.bit_length() - 1}")
+        if new.visibility != Visibility.DEFAULT:
+            self.set_visibility(id, new.visibility)
+        return id
+
+    def set_name(self, id: int, name: str) -> None:
+        self.touch()
+        if self.binding[id] != Binding.LOCAL:
+            self.file.directives.rename(self.name[id], name)
+        self.put(id, name=name)
+        groups = self.file.group_table
+        for group in groups.where("symbol", id):
+            groups.put(group, symbol=id)  # Its name is derived anew.
+
+    def set_size(self, id: int, size: int) -> None:
+        if self.section[id] != COMMON:
+            raise UnsupportedError("COFF records a size only for a common symbol")
+        if not 0 < size <= c.LARGEST_WORD:
+            raise InvalidValueError(f"a common symbol cannot have the size {size:#x}")
+        self.put(id, size=size)
+
+    def set_visibility(self, id: int, visibility: Visibility) -> None:
+        """MinGW's linkers export everything that no directive excludes."""
+        _check_visibility(visibility)
+        check_quotable(self.name[id])
+        self.put(id, visibility=visibility)
+        if visibility == Visibility.HIDDEN:
+            self.file.directives.add(EXCLUDE, self.name[id])
+        else:
+            self.file.directives.discard(EXCLUDE, self.name[id])
+
+    def set_binding(self, id: int, binding: Binding) -> None:
+        name, default = self.name[id], self.default[id]
+        if binding == Binding.WEAK:
+            self._check_not_signature(id, "weaken")
+        if binding == Binding.LOCAL:
+            directive = self.file.directives.user_of(name)
+            if user := directive or super().user_of(id, frozenset()):
+                raise InUseError(f"cannot make {name!r} local: {user} refers to it")
+        super().set_binding(id, binding)
+        self._release(default)
+        if binding == Binding.WEAK:
+            self._weaken(id)
+
+    def set_kind(self, id: int, kind: SymbolKind) -> None:
+        super().set_kind(id, kind)
+        if self._is_private(default := self.default[id]):
+            self.put(default, Type=self.values("Type")[id])
+            self.put(id, default=default)  # Its kind is derived anew.
+
+    def move(self, id: int, section: int, offset: int) -> None:
+        if section != self.section[id]:
+            self._check_not_signature(id, "move")
+        super().move(id, section, offset)
+        if (default := self.default[id]) != NO_ID:
+            self.put(id, default=NO_ID)
+            self._release(default)
+            self._weaken(id)
+
+    def remove(self, ids: Sequence[int]) -> None:
+        self.drop(ids)
+        for id in ids:
+            self._release(self.default[id])
+
+    def reorder(self, ids: Sequence[int]) -> None:
+        self.arrange(self.file.group_table.symbol_order(np.array(ids)).tolist())
+
+    def user_of(self, id: int, leaving: Set[int]) -> str | None:
+        sections, section = self.file.section_table, self.section[id]
+        if section in leaving:
+            return super().user_of(id, leaving)
+        is_definition = section >= 0 and sections.symbol[section] == id
+        if is_definition and sections.bits(section) & c.SCN_LNK_COMDAT:
+            return f"the COMDAT section {sections.name[section]!r}"
+        for holder in self.file.symbol_holders.needing.get(id, ()):
+            if holder not in leaving:
+                return f"section {sections.name[holder]!r}"
+        is_local = self.binding[id] == Binding.LOCAL
+        directive = None if is_local else self.file.directives.user_of(self.name[id])
+        return directive or super().user_of(id, leaving)
+
+    def is_needed(self, id: int) -> bool:
+        is_marker = self.section[id] == ABSOLUTE and self.name[id].startswith("@")
+        return is_marker or id in self.file.symbol_holders.mentioned
+
+    def for_section(self, section: int) -> int:
+        return self.definition_of(section)
+
+    def definition_of(self, section: int) -> int:
+        sections = self.file.section_table
+        id: int = sections.symbol[section]
+        if id == NO_ID or not self.is_listed(id):
+            new = NewSymbol(sections.name[section], section, binding=Binding.LOCAL)
+            id = super().add_checked(new)
+            self.put(id, aux=self.padded(b""), names_section=True)
+            sections.put(section, symbol=id, changed=True)
+        return id
+
+    def _check_not_signature(self, id: int, verb: str) -> None:
+        if self.file.group_table.where("symbol", id):
+            raise InUseError(f"cannot {verb} {self.name[id]!r}: it names a COMDAT")
+
+    # A weak symbol's default has to be global for GNU ld. So that two objects' defaults do not
+    # clash, compilers end the name with that of a symbol that only this object can define.
+
+    def _weaken(self, id: int) -> None:
+        section = ABSOLUTE if self.section[id] == UNDEFINED else self.section[id]
+        name = f"{_DEFAULT_PREFIX}{self.name[id]}.default"
+        default = super().add_checked(NewSymbol(name, section, self.offset[id]))
+        self.put(default, Type=self.values("Type")[id])
+        aux = self.padded(pack(AUX_WEAK, Characteristics=c.WEAK_SEARCH_ALIAS))
+        self.put(id, StorageClass=c.CLASS_WEAK_EXTERNAL, default=default, aux=aux, Value=0)
+        self._unsuffixed.append(default)
+        if self._unique_names:
+            self._note_unique(self._unique_names[0])
+
+    @lazy
+    def _unsuffixed(self) -> list[int]:
+        return []
+
+    @lazy
+    def _unique_names(self) -> list[str]:
+        return [self.name[id] for id in self.ids if self._is_unique(id)][:1]
+
+    def _is_unique(self, id: int) -> bool:
+        section = self.section[id]
+        is_strong = self.binding[id] == Binding.GLOBAL and not self._is_private(id)
+        return is_strong and section >= 0 and self.file.section_table.group[section] == NO_ID
+
+    def _note_unique(self, name: str) -> None:
+        while self._unsuffixed:
+            self._unique_names[:] = [name]
+            default = self._unsuffixed.pop()
+            self.put(default, name=f"{self.name[default]}.{name}")
+
+    def _is_private(self, default: int) -> bool:
+        return default != NO_ID and self.name[default].startswith(_DEFAULT_PREFIX)
+
+    def _release(self, default: int) -> None:
+        if self._is_private(default) and not removal.symbol_user(self.file, self, default):
+            self.drop([default])
+
+
+def _check_visibility(visibility: Visibility) -> None:
+    if visibility not in (Visibility.DEFAULT, Visibility.HIDDEN):
+        raise UnsupportedError(f"COFF has no {visibility} visibility")

@@ -1,0 +1,271 @@
+"""Writing an image: the file as opened, with splices where parts came, went or changed size."""
+
+import contextlib
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from bfdpy.backends.pe import constants as c
+from bfdpy.backends.pe import image_layout, schemas
+from bfdpy.backends.pe.checksum import checksum
+from bfdpy.backends.pe.constants import Directory, DllFlag
+from bfdpy.backends.pe.image_layout import Splice, Spliced
+from bfdpy.backends.pe.image_sections import HOLE, TABLES
+from bfdpy.backends.pe.image_symbols import ImageSymbolsWriter
+from bfdpy.backends.pe.moved_tables import MovedTables
+from bfdpy.backends.pe.rebuild import rebuild_tables
+from bfdpy.codec.arrays import Buffer, align_up
+from bfdpy.codec.patchwork import Patchwork
+from bfdpy.codec.schema import layout, pack
+from bfdpy.codec.source import Source
+from bfdpy.errors import FormatError, LayoutError, SignatureError, UnsupportedError
+from bfdpy.model.kinds import NO_ID
+
+if TYPE_CHECKING:
+    from bfdpy.backends.pe.image import ImageFile
+
+_TOTALS = {
+    "SizeOfCode": c.SCN_CNT_CODE,
+    "SizeOfInitializedData": c.SCN_CNT_INITIALIZED_DATA,
+}
+
+
+class _Section(NamedTuple):
+    id: int
+    name: str
+    header: dict[str, Any]
+    data: Patchwork | None
+    """None if it keeps the bytes that it has in the file."""
+
+
+def write_image(file: "ImageFile", discard_certificate: bool) -> Patchwork:
+    if file.edited:
+        _check_signatures(file, discard_certificate)
+        _check_fixed_fields(file)
+    return _Writer(file).write()
+
+
+def _check_signatures(file: "ImageFile", discard_certificate: bool) -> None:
+    name, clr = file.source.name, file.clr_header
+    if clr is not None and clr.Flags & c.COMIMAGE_STRONGNAMESIGNED:
+        raise SignatureError(
+            f"{name}: the edit would void its strong name; to sign it again afterwards, clear"
+            f" {c.COMIMAGE_STRONGNAMESIGNED:#x} in native.clr_header.Flags"
+        )
+    is_signed = file.directory(Directory.CERTIFICATE)[1] and not file.drops_certificates
+    if is_signed and not discard_certificate:
+        raise SignatureError(
+            f"{name}: the edit would void its Authenticode certificate;"
+            " pass discard_certificate=True to save it unsigned"
+        )
+
+
+def _check_fixed_fields(file: "ImageFile") -> None:
+    opened = type(file)(file.source)
+    opened.optional_header.ImageBase = file.image_base
+    fixed = {
+        "dos_header": ("e_magic", "e_lfanew"),
+        "header": ("SizeOfOptionalHeader",),
+        "optional_header": (
+            *("Magic", "ImageBase", "SectionAlignment", "FileAlignment", "SizeOfHeaders"),
+            "NumberOfRvaAndSizes",
+        ),
+    }
+    for record, fields in fixed.items():
+        for field in fields:
+            if getattr(getattr(file, record), field) != getattr(getattr(opened, record), field):
+                raise UnsupportedError(
+                    f"the layout of an image depends on {field}; it cannot be set"
+                )
+
+
+def _patchwork(data: Buffer) -> Patchwork:
+    return Patchwork(Source(bytes(data)))
+
+
+class _Writer:
+    def __init__(self, file: "ImageFile") -> None:
+        self.file, self.table = file, file.section_table
+        self.directories = dict(enumerate(file.directories))
+        self.optional: dict[str, int] = {}
+        self.splices: dict[object, Splice] = {}
+        file.flush_records()
+        self.content = file.content.copy()
+
+    def write(self) -> Patchwork:
+        file = self.file
+        if file.edited:
+            sections = self._edited_sections()
+            self._splice_sections(sections)
+        else:
+            rebuild_tables(file, self.content)
+            sections = list(map(self._section, self.table.ids))
+        symbols = ImageSymbolsWriter(file, [(part.id, part.name) for part in sections])
+        symbols.write(self.content, self.splices)
+        if file.edited:
+            self._splice_tail()
+        spliced = Spliced(file, self.content, self.splices)
+        for position, section in enumerate(sections):
+            self._place(spliced, position, section, symbols.name_fields[position])
+        if file.edited:
+            self._move_debug_data(spliced, sections)
+        self._write_headers(spliced.out, sections, symbols.header_fields(spliced))
+        return spliced.out
+
+    # Sections
+
+    def _section(self, id: int) -> _Section:
+        table, names = self.table, layout(schemas.SECTION_HEADER).names
+        header = {field: table.values(field)[id] for field in names}
+        header["VirtualAddress"] = table.rva[id]
+        if id >= len(table.records) or table.size[id] != (
+            header["VirtualSize"] or table.file_size[id]
+        ):
+            header["VirtualSize"] = table.size[id] if self.file.edited else header["VirtualSize"]
+        if table.is_in_place(id):
+            return _Section(id, table.name[id], header, None)
+        data = self.content.slice(table.file_offset[id], table.file_size[id])
+        return _Section(id, table.name[id], header, data)
+
+    def _made_section(self, name: str, rva: int, size: int, data: Buffer) -> _Section:
+        bits = c.SCN_CNT_INITIALIZED_DATA if data else c.SCN_CNT_UNINITIALIZED_DATA
+        header = layout(schemas.SECTION_HEADER).zero | {
+            "VirtualAddress": rva,
+            "VirtualSize": size,
+            "Characteristics": bits | c.SCN_MEM_READ,
+        }
+        return _Section(NO_ID, name, header, _patchwork(data))
+
+    def _edited_sections(self) -> list[_Section]:
+        file, table = self.file, self.table
+        moved = MovedTables(file)
+        self.directories |= moved.directories.items()
+        for rva, data in moved.patches:
+            self.content.write(file.memory.offset_of(rva, len(data), "import table"), data)
+        sections = list(map(self._section, table.fixed()))
+        *gaps, (_, limit) = table.free_ranges()
+        if table.is_rearranged:
+            sections += [self._made_section(HOLE, start, end - start, b"") for start, end in gaps]
+            sections.sort(key=lambda section: section.header["VirtualAddress"])
+        if area := moved.area.data:
+            if moved.area.end > limit:
+                raise LayoutError("the image has no addresses left for its tables")
+            sections.append(self._made_section(TABLES, moved.area.rva, len(area), area))
+        if table.is_rearranged or area or table.floating is not None:
+            self.optional["SizeOfImage"] = align_up(moved.area.end, file.section_alignment)
+        start, end = image_layout.bound_imports_span(file)
+        if moved.changes_imports or 0 < start < table.headers_end(len(sections)):
+            self.content.write(start, bytes(end - start))
+            self._clear(Directory.BOUND_IMPORT)
+        return sections
+
+    def _clear(self, which: Directory) -> None:
+        if which in self.directories:
+            self.directories[which] = (0, 0)
+
+    def _splice_sections(self, sections: list[_Section]) -> None:
+        file, records = self.file, self.table.records
+        size = self.optional["SizeOfHeaders"] = image_layout.headers_size_for(file, len(sections))
+        at = image_layout.first_section_offset(file)
+        if size > max(at, file.optional_header.SizeOfHeaders):
+            self.splices["headers"] = Splice(at, 0, _patchwork(bytes(size - at)))
+        spans = {
+            id: (offset, size)
+            for id, (offset, size) in enumerate(
+                records[["PointerToRawData", "SizeOfRawData"]].tolist()
+            )
+            if offset and size
+        }
+        for position, section in enumerate(sections):
+            if section.data is None:
+                at = max(at, sum(spans.pop(section.id, ())))
+            elif section.data.size:
+                section.data.resize(align_up(section.data.size, file.file_alignment))
+                alignment = file.file_alignment
+                if file.section_alignment < c.PAGE:  # The file is then mapped as it is.
+                    alignment = section.header["VirtualAddress"]
+                self.splices[position] = Splice(at, 0, section.data, alignment)
+        for id, (offset, size) in spans.items():
+            self.splices["removed", id] = Splice(offset, size, Patchwork())
+        if self.splices:
+            image_layout.check_layout(file)
+
+    def _place(self, spliced: Spliced, position: int, section: _Section, name: bytes) -> None:
+        header = section.header
+        old = header["PointerToRawData"]
+        header["Name"] = name
+        if section.data is not None:
+            header["PointerToRawData"] = spliced.starts.get(position, 0)
+            header["SizeOfRawData"] = section.data.size
+        elif old and header["SizeOfRawData"]:
+            what = f"section {section.name!r}"
+            header["PointerToRawData"] = spliced.moved(old, header["SizeOfRawData"], what)
+        offset = header["PointerToRawData"]
+        is_flat = self.file.section_alignment < c.PAGE and old in (0, header["VirtualAddress"])
+        if is_flat and offset not in (0, header["VirtualAddress"]):
+            raise LayoutError(
+                f"section {section.name!r} has to stay at its address in the file too"
+            )
+
+    # What follows the sections
+
+    def _splice_tail(self) -> None:
+        file = self.file
+        if file.new_overlay is not None:
+            start, end = file.overlay_span()
+            self.splices["overlay"] = Splice(start, end - start, _patchwork(file.new_overlay))
+        start, size = file.directory(Directory.CERTIFICATE)
+        if size:
+            self._clear(Directory.CERTIFICATE)
+            # With this flag, Windows would not load the unsigned file.
+            self.optional["DllCharacteristics"] = int(file.dll_flags) & ~int(
+                DllFlag.FORCE_INTEGRITY
+            )
+            if file.sections_end <= start < file.source.size:
+                size = min(size, file.source.size - start)
+                self.splices["certificates"] = Splice(start, size, Patchwork())
+
+    def _move_debug_data(self, spliced: Spliced, sections: list[_Section]) -> None:
+        def offset_of(rva: int) -> int | None:
+            for header in (section.header for section in sections):
+                if 0 <= rva - header["VirtualAddress"] < header["SizeOfRawData"]:
+                    return int(header["PointerToRawData"] + rva - header["VirtualAddress"])
+            return None
+
+        entries = {}
+        with contextlib.suppress(FormatError):  # No debugger can follow a damaged directory.
+            entries = self.file.debug_entries_by_rva() if self.splices else {}
+        for rva, entry in entries.items():
+            place, old = offset_of(rva), entry.PointerToRawData
+            if place is not None and 0 < old < self.file.source.size:
+                new = offset_of(entry.AddressOfRawData) or spliced.moved(old, 0, "debug data")
+                spliced.out.write(place, entry.encode(PointerToRawData=new))
+
+    # Headers
+
+    def _write_headers(
+        self, out: Patchwork, sections: list[_Section], symbol_fields: dict[str, int]
+    ) -> None:
+        file, records = self.file, self.table.records
+        if out.size > c.LARGEST_WORD and self.splices:
+            raise LayoutError(f"an image cannot hold {out.size:#x} bytes: its offsets have 32 bits")
+        headers = [section.header for section in sections]
+        for field, bit in _TOTALS.items() if self.splices else ():
+            old = int(records["SizeOfRawData"][records["Characteristics"] & bit != 0].sum())
+            new = sum(each["SizeOfRawData"] for each in headers if each["Characteristics"] & bit)
+            total = getattr(file.optional_header, field) + new - old
+            self.optional[field] = min(max(total, 0), c.LARGEST_WORD)
+        table = b"".join(pack(schemas.SECTION_HEADER, **header) for header in headers)
+        directories = b"".join(
+            pack(schemas.DATA_DIRECTORY, VirtualAddress=rva, Size=size)
+            for rva, size in self.directories.values()
+        )
+        start = c.PE_SIGNATURE + file.header.encode(NumberOfSections=len(headers), **symbol_fields)
+        out.write(0, bytes(file.dos_header))
+        out.write(file.section_headers_offset, table.ljust(records.nbytes, b"\0"))
+        out.write(file.directories_offset, directories)
+        if file.edited:
+            out.write(file.signature_offset, start + self._optional_header(CheckSum=0))
+            self.optional["CheckSum"] = checksum(out)
+        out.write(file.signature_offset, start + self._optional_header())
+
+    def _optional_header(self, **changes: int) -> bytes:
+        return self.file.optional_header.encode(**self.optional | changes)
