@@ -134,7 +134,9 @@ def main() -> None:
     results, counted = {}, []
     walkers = [reader for reader in readers if reader != "columns"]
     for case in ((format, job) for format in by_format for job in JOBS if job in jobs):
-        results[case], rows = time_case(case, by_format[case[0]], readers)
+        times, rows = time_case(case, by_format[case[0]], readers)
+        if rows["items"]:  # With nothing to list, the job would only count opening once more.
+            results[case] = times
         counted.append(
             [" ".join(case), len(by_format[case[0]]), *(rows.get(r, "") for r in walkers)]
         )
