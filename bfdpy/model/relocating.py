@@ -164,8 +164,9 @@ class _ObjectJob:
                 values = self.addresses(self.column("subtrahend")[rows], rows)
             case "Z":
                 values = _with_spare(self.symbols.array("size"))[self.symbol[rows]]
-            case "FUNCTION":
-                values = self.is_kind(SymbolKind.FUNCTION, SymbolKind.IFUNC)[self.symbol[rows]]
+            case "FUNCTION":  # An undefined symbol seldom says what it is.
+                is_function = self.is_kind(SymbolKind.FUNCTION, SymbolKind.IFUNC) | self.is_unplaced
+                values = is_function[self.symbol[rows]]
             case "SECTION":
                 values = self.section_address[self.home[self.symbol[rows]]]
             case "SECTION_INDEX":

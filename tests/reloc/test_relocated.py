@@ -116,6 +116,12 @@ def test_a_jump_cannot_change_instruction_sets(jump, function):
         text.relocated(symbols={"target": int(function, 16)})
 
 
+def test_a_call_to_an_undefined_symbol_follows_the_thumb_bit_given():
+    text = assemble(".arm\nbl target", "arm-linux-gnueabihf").sections[".text"]
+    assert number(text.relocated(symbols={"target": 0x108})) == 0xEB000040  # BL
+    assert number(text.relocated(symbols={"target": 0x109})) == 0xFA000040  # BLX
+
+
 def test_a_type_without_a_kind_is_refused():
     text = assemble(".reloc ., R_AARCH64_MOVW_GOTOFF_G0, x\nnop", "aarch64-linux-gnu")
     with pytest.raises(bfdpy.RelocationError, match=r"MOVW_GOTOFF_G0 at .*cannot apply"):
