@@ -94,7 +94,7 @@ def walk(data: Buffer, starts: Array, format: PointerFormat) -> Array | None:
     stored = words(data, format.size, "little")
     # Every step in the data is worked out at once, which leaves the loop one look-up a link.
     grain = format.stride if not (starts % format.stride).any() else 1
-    steps = memoryview(format.next.of(stored[::grain]).astype(np.uint32) * (format.stride // grain))
+    steps = (format.next.of(stored[::grain]).astype(np.uint32) * (format.stride // grain)).data
     try:
         for at in (starts // grain).tolist():
             found.append(at)

@@ -67,9 +67,9 @@ class LoadCommand:
 
     def with_string(self, text: str) -> "LoadCommand":
         kept = self.data[self.fixed_size : self._string_offset()]
-        return self.replace(tail=kept + strings.encode(text) + b"\0")
+        return self.replace(kept + strings.encode(text) + b"\0")
 
-    def replace(self, *, tail: bytes | None = None, **fields: Any) -> "LoadCommand":
+    def replace(self, tail: bytes | None = None, /, **fields: Any) -> "LoadCommand":
         """A copy with other values in some fields, or with another tail."""
         for field, value in fields.items():
             check_field(layout(self.schema).dtype, field, value)

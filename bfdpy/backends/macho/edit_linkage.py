@@ -24,8 +24,10 @@ def check_binds(file: "MachOFile") -> None:
     file.symbol_table.check_editable()
     if any(map(fixups.is_threaded, file.bind_data.streams.values())):
         raise file.refusal("rewrite threaded binds")
-    for table in (file.symbol_table, file.import_table):
-        table.values("name")  # If one is damaged, find out before another has changed.
+    # If a table is damaged, find out before another has changed.
+    file.symbol_table.values("name")
+    for table in (file.import_table, file.export_table, file.fixup_table):
+        len(table)
 
 
 def _check_name(name: str) -> None:

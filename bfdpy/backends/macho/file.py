@@ -84,7 +84,7 @@ class MachOFile(NativeFile):
         return bool(self.header.flags & c.MH_TWOLEVEL)
 
     @property
-    def is_movable(self) -> bool:  # type: ignore[override]
+    def is_movable(self) -> bool:
         return self.kind != FileKind.EXECUTABLE or bool(self.header.flags & c.MH_PIE)
 
     # The file as it was opened
@@ -177,10 +177,10 @@ class MachOFile(NativeFile):
     @property
     def build_id(self) -> bytes | None:
         command = first(self.commands, c.LC_UUID)
-        return command and command.uuid
+        return command.uuid if command else None
 
     @lazy
-    def base_address(self) -> int:  # type: ignore[override]
+    def base_address(self) -> int:
         for segment in () if self.is_object else self.segment_commands:
             if segment.filesize and not segment.fileoff:
                 return int(segment.vmaddr)
@@ -192,7 +192,7 @@ class MachOFile(NativeFile):
         if main := first(self.commands, c.LC_MAIN):
             return int(self.base_address + main.entryoff)
         thread = first(self.commands, c.LC_UNIXTHREAD)
-        return thread and threads.program_counter(thread, self.header.cputype)
+        return threads.program_counter(thread, self.header.cputype) if thread else None
 
     @entry.setter
     def entry(self, address: int | None) -> None:
@@ -322,7 +322,7 @@ class MachOFile(NativeFile):
         return decode_signature(self.source.window(offset, size, "dataoff")) if size else None
 
     def sign(self, identifier: str | None = None) -> None:
-        """Sign ad hoc on saving. The identifier is by default the present one or the file's name."""
+        """Sign ad hoc on saving. The identifier defaults to the present one, or the file name."""
         _editor().sign(self, identifier)
 
     @property

@@ -50,7 +50,7 @@ def _unless_empty(command: LoadCommand) -> LoadCommand | None:
 
 def _without_provenance(command: LoadCommand) -> LoadCommand | None:
     if command.cmd == c.LC_BUILD_VERSION:
-        return command.replace(ntools=0, tail=b"")
+        return command.replace(b"", ntools=0)
     return None if command.cmd == c.LC_SOURCE_VERSION else command
 
 

@@ -25,7 +25,7 @@ def _is_edited_object(file: "MachOFile") -> bool:
 
 def data_in_code(file: "MachOFile") -> Array:
     """The entries where they are now. Those of bytes that are gone are left out."""
-    entries = file.table_rows("data_in_code", file.schemas.data_in_code).copy()
+    entries: Array = file.table_rows("data_in_code", file.schemas.data_in_code).copy()
     if not len(entries) or not _is_edited_object(file):
         return entries
     sections = file.section_table
@@ -34,7 +34,7 @@ def data_in_code(file: "MachOFile") -> Array:
     fits = offsets + entries["length"] <= sections.array("size")[owners]
     entries["offset"] = sections.array("address")[owners] + offsets
     entries = entries[fits & (sections.positions()[owners] >= 0)]
-    return entries[np.argsort(entries["offset"], kind="stable")]
+    return np.sort(entries, order="offset")
 
 
 def optimization_hints(file: "MachOFile") -> list[Hint]:

@@ -69,7 +69,7 @@ class MachOImports(ImportTable):
                 for target in file.bind_data.targets
                 if target.ordinal not in OWN_DEFINITION
             }
-            names, ordinals = ([key[part] for key in found] for part in range(2))
+            names, ordinals = [name for name, _ in found], [ordinal for _, ordinal in found]
             weak = list(found.values())
         super().__init__(file, len(names), name=names, library_ordinal=ordinals, weak=weak)
 

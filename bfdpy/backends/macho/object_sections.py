@@ -95,10 +95,11 @@ class ObjectSections(MachOSections):
         start, addresses = self.address[id], {}
         self._check_end(start + size)
         grows_into_another = size > self.size[id] and any(
-            (other != id
-            and start + self.size[id] <= self.address[other] < start + size)
-            or (other != id
-            and self.address[other] <= start < self.address[other] + self.size[other])
+            (other != id and start + self.size[id] <= self.address[other] < start + size)
+            or (
+                other != id
+                and self.address[other] <= start < self.address[other] + self.size[other]
+            )
             for other in self.ids
         )
         if grows_into_another or start % alignment:

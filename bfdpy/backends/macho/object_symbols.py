@@ -74,7 +74,7 @@ class ObjectSymbols(MachOSymbols):
 
     def label_at(self, section: int, offset: int) -> int:
         """A label that stays at a fixed distance from the place, whatever the linker moves."""
-        place = section, self._atom_start(section, max(offset, 0))
+        place = section, self.atom_start(section, max(offset, 0))
         id = self._labels.get(place)
         if id is None or not self.is_listed(id) or (self.section[id], self.offset[id]) != place:
             starts = dict(
@@ -89,7 +89,7 @@ class ObjectSymbols(MachOSymbols):
         cells = self.new_cells(NewSymbol(name, section, offset, binding=Binding.LOCAL))
         return cells if offset else cells | {"kind": SymbolKind.SECTION}
 
-    def _atom_start(self, section: int, offset: int) -> int:
+    def atom_start(self, section: int, offset: int) -> int:
         sections = self.file.section_table
         if literal_size := LITERAL_SIZES.get(sections.section_type[section]):
             return int(

@@ -109,24 +109,31 @@ def read_rows(file: "MachOFile", family: Family) -> tuple[Rows, Bases]:
     has_subtrahend = subtracts | is_paired & has_number(main.type_id, *family.differences)
     symbol = _symbols(file, main, np.ones(len(section), bool))
     subtrahend = _symbols(file, other, has_subtrahend)
-    starts = file.section_table.records["addr"].astype(np.int64)
-    origins = np.concatenate([np.zeros(file.symbol_table.opened_count, np.int64), starts, [0]])
-    place = starts[section] + main.address
+    if main.is_scattered.any():
+        is_difference = has_number(main.type_id, *family.differences)
+        is_data = np.isin(main.type_id, list(family.types)) & main.is_scattered
+        _name_addresses(file, symbol, main.value, is_data & ~is_difference, locals_only=True)
+        _name_addresses(file, symbol, main.value, is_data & is_difference, locals_only=False)
+        _name_addresses(file, subtrahend, other.value, is_data & is_difference, locals_only=False)
+    place = file.section_table.records["addr"].astype(np.int64)[section] + main.address
     label, label_address = _labels(file, np.where(subtracts, subtrahend, NO_ID), section, place)
     subtrahend[label != NO_ID] = NO_ID
     if file.header.cputype == c.CPU_TYPE_X86:  # It leaves out the PIC base, and counts from here.
         own = has_number(main.type_id, types.GENERIC_TLV) & is_pcrel(main.type_id)
         subtrahend[own] = file.symbol_table.opened_count + section[own]
+    addresses = np.append(file.symbol_table.opened_addresses.view(np.int64), 0)
+    origin = addresses[symbol] * ~main.is_extern
+    other_origin = addresses[subtrahend] * ~(subtracts & other.is_extern)
     told = np.where(subtracts, main.type_id, other.type_id)
     rows = Rows(
         *(section, main.address, np.where(subtracts, other.type_id, main.type_id)),
         *(symbol, subtrahend, adds * (other.value << _ADDEND_SPARE_BITS >> _ADDEND_SPARE_BITS)),
         label=label,
-        anchor=np.where(main.is_scattered, main.value - origins[symbol], NONE),
+        anchor=np.where(main.is_scattered, main.value - origin, NONE),
         pair=np.where(is_paired, pair_of(other.address, told, other.is_scattered), NONE),
-        pair_value=other.value - origins[subtrahend],
+        pair_value=other.value - other_origin,
     )
-    return rows, Bases(origins[symbol], origins[subtrahend], place, label_address, main.is_extern)
+    return rows, Bases(origin, other_origin, place, label_address, main.is_extern)
 
 
 def _all_records(file: "MachOFile") -> tuple[Records, Array]:
@@ -171,6 +178,21 @@ def _symbols(file: "MachOFile", records: Records, wanted: Array) -> Array:
         raise file.source.error("names no symbol or section", 0, "r_symbolnum", value)
     ids = np.where(records.is_extern, records.value, np.where(section < 0, NO_ID, listed + section))
     return np.where(wanted, ids, NO_ID)
+
+
+def _name_addresses(
+    file: "MachOFile", ids: Array, addresses: Array, rows: Array, *, locals_only: bool
+) -> None:
+    """Replace a section's stand-in where a scattered record gives the very address of a symbol."""
+    symbols = file.symbol_table
+    count, n_type = symbols.opened_count, symbols.records["n_type"] & ~np.uint8(c.N_PEXT)
+    is_eligible = (n_type == c.N_SECT) | (n_type == c.N_SECT | c.N_EXT) & (not locals_only)
+    eligible = np.flatnonzero(is_eligible[:count])[::-1]
+    stand_ins = (symbols.opened_sections[eligible] + count).tolist()
+    places = zip(stand_ins, symbols.opened_addresses[eligible].tolist(), strict=True)
+    named = dict(zip(places, eligible.tolist(), strict=True))
+    wanted = zip(ids[rows].tolist(), addresses[rows].tolist(), strict=True)
+    ids[rows] = [named.get(place, place[0]) for place in wanted]
 
 
 def _labels(file: "MachOFile", taken: Array, section: Array, place: Array) -> tuple[Array, Array]:

@@ -212,8 +212,13 @@ class MachORelocations(RelocationTable):
         for id, _ in groups(section):
             self.prepare(id)
         columns = {
-            "section": section, "offset": offset, "howto": howto.copy(), "type_id": type_ids,
-            "symbol": symbol.copy(), "subtrahend": subtrahend.copy(), "addend": addend.copy(),
+            "section": section,
+            "offset": offset,
+            "howto": howto.copy(),
+            "type_id": type_ids,
+            "symbol": symbol.copy(),
+            "subtrahend": subtrahend.copy(),
+            "addend": addend.copy(),
             "label": np.full(len(howto), NO_ID),
         }
         self._use_labels(columns)

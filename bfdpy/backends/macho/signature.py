@@ -95,7 +95,7 @@ def decode_signature(source: Source) -> Signature:
 
 
 def adhoc_signature(identifier: str, kept: Mapping[int, bytes] | None = None) -> Signature:
-    """A signature for `seal` to complete. Of the `kept` blobs, it takes those such as entitlements."""
+    """A signature for `seal` to complete, with the entitlements among the `kept` blobs."""
     blobs = {slot: blob for slot, blob in (kept or {}).items() if slot in _SPECIAL_SLOTS}
     # Requirements name a certificate, so they start afresh; codesign writes these two empty.
     blobs[SLOT_REQUIREMENTS] = _super_blob(_MAGIC_REQUIREMENTS, {})

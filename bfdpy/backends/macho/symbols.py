@@ -75,7 +75,8 @@ class MachOSymbols(SymbolTable):
 
     @lazy
     def strings(self) -> StringTable:
-        return StringTable(self.file.source, *self.file.table_span("strings"), "stroff")
+        offset, size = self.file.table_span("strings")
+        return StringTable(self.file.source, offset, size, "stroff")
 
     @lazy
     def opened_sections(self) -> Array:

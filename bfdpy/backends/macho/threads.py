@@ -25,7 +25,7 @@ def _general_registers(command: LoadCommand, cputype: int) -> tuple[int, Record]
 
 def program_counter(command: LoadCommand, cputype: int) -> int | None:
     found = _general_registers(command, cputype)
-    return found and found[1].pc
+    return found[1].pc if found else None
 
 
 def with_program_counter(command: LoadCommand, cputype: int, address: int) -> LoadCommand | None:
@@ -33,4 +33,4 @@ def with_program_counter(command: LoadCommand, cputype: int, address: int) -> Lo
     if found is None:
         return None
     at, registers = found[0], found[1].encode(pc=address)
-    return command.replace(tail=command.tail[:at] + registers + command.tail[at + len(registers) :])
+    return command.replace(command.tail[:at] + registers + command.tail[at + len(registers) :])

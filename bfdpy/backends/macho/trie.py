@@ -1,7 +1,6 @@
 """The export trie. A node is its terminal data, then a label and an offset for each child."""
 
 from collections.abc import Iterable
-from os.path import commonprefix
 from typing import NamedTuple
 
 from bfdpy.backends.macho import constants as c
@@ -143,6 +142,15 @@ def _terminal(flags: int, value: int, extra: int | str | None) -> bytes:
     return uleb(len(data)) + data
 
 
+def _shared_length(first: bytes, last: bytes, known: int) -> int:
+    """`first` sorts no later than `last`, and they share `known` bytes at least."""
+    if last.startswith(first):
+        return len(first)
+    while first[known] == last[known]:
+        known += 1
+    return known
+
+
 def _branch(terminals: dict[bytes, bytes]) -> list[_Node]:
     """The nodes, each before its children. Each covers a run of the sorted names."""
     names = sorted(terminals)
@@ -158,9 +166,7 @@ def _branch(terminals: dict[bytes, bytes]) -> list[_Node]:
             name, end = names[low], low + 1
             while end < high and names[end][depth] == name[depth]:
                 end += 1
-            label = name[depth:]
-            if end > low + 1:
-                label = commonprefix([label, names[end - 1][depth:]])
+            label = name[depth : _shared_length(name, names[end - 1], depth)]
             edges.append((label + b"\0", len(runs)))
             runs.append((low, end, depth + len(label)))
             low = end

@@ -36,7 +36,7 @@ def platform_of(commands: Sequence[LoadCommand]) -> str | None:
     command = version_command(commands)
     if command and command.cmd == c.LC_BUILD_VERSION:
         return PLATFORMS.get(command.platform, f"unknown-{command.platform}")
-    return command and _VERSION_MIN_PLATFORMS[command.cmd]
+    return _VERSION_MIN_PLATFORMS[command.cmd] if command else None
 
 
 def minimum_of(commands: Sequence[LoadCommand]) -> str | None:

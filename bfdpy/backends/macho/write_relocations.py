@@ -89,24 +89,34 @@ def _by_address(file: "MachOFile", rows: Rows) -> Array:
         table.check_defined(np.unique(named[named != NO_ID]).tolist())
     # For these CPUs ld64 looks an external record's symbol up by name, among the global ones.
     is_local = (symbols.array("binding") == Binding.LOCAL) & (symbols.array("section") >= 0)
-    is_plain = has_number(rows.type_id, types.UNSIGNED) & table.is_known(rows.type_id) & file.edited
-    found: Array = differences | is_plain & is_local[rows.symbol]
+    is_plain = has_number(rows.type_id, types.UNSIGNED) & table.is_known(rows.type_id)
+    may_change = (rows.anchor != NONE) | file.edited
+    found: Array = differences | is_plain & np.append(is_local, False)[rows.symbol] & may_change
     return found
 
 
 def _anchors(file: "MachOFile", rows: Rows, by_address: Array) -> Array:
-    """A target outside what it is counted from needs a scattered record to say what that is."""
+    """A scattered record names a symbol by its address, or says which section a target is near."""
     symbols, family = file.symbol_table, file.relocation_table.family
     if not family.differences:
         return np.full(len(rows.anchor), NONE)
-    is_stand_in = symbols.positions()[rows.symbol] < 0
-    sizes = np.append(file.section_table.array("size").view(np.int64), 0)
-    room = sizes[np.maximum(symbols.array("section")[rows.symbol], -1)] * is_stand_in
+    is_named = symbols.positions()[rows.symbol] >= 0
+    section, offset = (
+        np.append(symbols.array(column).astype(np.int64), NO_ID)[rows.symbol]
+        for column in ("section", "offset")
+    )
+    size = np.append(file.section_table.array("size").astype(np.int64), 0)[section.clip(NO_ID)]
     target = rows.addend + is_pcrel(rows.type_id) * field_size(rows.type_id)
-    inside = target.clip(0, np.maximum(room - 1, 0))
-    scatters = has_number(rows.type_id, *family.differences) | by_address & (inside != target)
-    is_open = (rows.anchor == UNDECIDED) | (rows.anchor == NONE) & ~is_stand_in
-    return np.where(is_open, np.where(scatters, inside, NONE), rows.anchor)
+    is_useful = np.where(is_named, offset < size, (size > 0) & ((target < 0) | (target >= size)))
+    scatters = by_address & is_useful & (rows.offset <= LOW24)
+    scatters |= has_number(rows.type_id, *family.differences)
+    is_open = (rows.anchor == UNDECIDED) | is_named & ((rows.anchor == NONE) | ~by_address)
+    anchors = np.where(is_open, np.where(scatters, 0, NONE), rows.anchor)
+    for row in np.flatnonzero(is_open & scatters & ~is_named).tolist():
+        # ld64 counts from the start of the atom that r_value lies in, not from r_value.
+        nearest = max(min(int(target[row]), int(size[row]) - 1), 0)
+        anchors[row] = symbols.atom_start(int(section[row]), nearest)
+    return anchors
 
 
 def _targets(file: "MachOFile", ids: Array, indexes: Array, by_address: Array) -> _Targets:

@@ -48,7 +48,8 @@ def range_of(n_type: Array) -> Array:
 
 def range_fields(n_type: Array) -> dict[str, int]:
     """The fields of LC_DYSYMTAB for symbols that are in that order."""
-    fields, start = {}, 0
+    fields: dict[str, int] = {}
+    start = 0
     for name, count in zip(
         _RANGES, np.bincount(range_of(n_type), minlength=3).tolist(), strict=True
     ):

@@ -1,0 +1,416 @@
+"""Edits to linked images: other tools accept the result, and it still computes the answer."""
+
+import hashlib
+import re
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+import bfdpy
+from benchmarks.oracles.macho import differences
+from benchmarks.oracles.macho_edits import complaints, edit_faults, signature_faults
+from bfdpy.backends.macho import constants, signature, write_image
+from tests.macho import images
+from tests.macho.images import ANSWER, NAME
+from tests.macho.tools import call, clang, link, saved
+from tests.toolchain import APPLE, run, tool
+
+each_variant = pytest.mark.parametrize("variant", images.VARIANTS)
+SIGNED = "arm64-opcodes"
+ENTITLEMENTS = b"<plist><dict/></plist>"
+
+
+def user(variant):
+    return bfdpy.open_binary(images.user(variant))
+
+
+def new_complaints(binary, variant):
+    return set(complaints(binary.to_bytes())) - set(complaints(images.user(variant)))
+
+
+def otool(binary, tmp_path, *flags):
+    binary.save(tmp_path / "image")
+    return run(f"{APPLE}otool", *flags, tmp_path / "image")
+
+
+@pytest.mark.parametrize(
+    ("make", "variant"),
+    [
+        (images.user, "arm64-chains"),
+        (images.user, "i386-classic"),
+        (images.program, "x86_64-opcodes"),
+    ],
+)
+def test_other_tools_accept_each_edit(make, variant, tmp_path):
+    tool(f"{APPLE}codesign_allocate"), tool("llvm-objdump")
+    (tmp_path / "image").write_bytes(make(variant))
+    assert edit_faults(tmp_path / "image") == []
+
+
+def test_the_checks_can_fail():
+    data = bytearray(images.user(SIGNED))
+    assert not signature_faults(bytes(data))
+    data[5000] ^= 1
+    assert signature_faults(bytes(data)) == ["1 hashes are wrong, as in slot 1"]
+    command = bfdpy.open_binary(data).native.opened_command(constants.LC_FUNCTION_STARTS)
+    data[command.position + 8] ^= 8
+    assert any("codesign_allocate" in line for line in complaints(bytes(data)))
+
+
+@each_variant
+def test_renaming_a_library_and_its_symbols_on_both_sides(variant):
+    library, binary = bfdpy.open_binary(images.library(variant)), user(variant)
+    library.soname = name = "@loader_path/" + "x" * 200
+    binary.libraries.replace(NAME, name)
+    for symbol in ("_twice", "_base", "_numbers"):
+        library.exports[symbol].name = binary.imports[symbol].name = symbol * 40
+    binary.exports["_overridable"].name = "_another_name"
+    binary.libraries.insert(0, "/usr/lib/libfirst.dylib")
+    again = saved(binary)
+    assert again.symbols["_twice" * 40].library == binary.imports["_twice" * 40].library == name
+    assert call("_answer", again, saved(library)) == ANSWER
+
+
+@each_variant
+def test_hidden_exports_still_serve_their_own_image(variant):
+    binary = user(variant)
+    if "classic" in variant:  # Its own references to weak definitions go by name.
+        with pytest.raises(bfdpy.InUseError):
+            binary.exports.remove("_overridable")
+        return
+    binary.exports.remove("_overridable", "_weak_number", "_pointers")
+    again = saved(binary)
+    assert again.symbols["_overridable"].binding == "local" and "_pointers" not in again.exports
+    assert call("_answer", again, images.library(variant)) == ANSWER
+    assert not new_complaints(again, variant)
+
+
+@pytest.mark.parametrize("variant", ["x86_64-opcodes", "arm64-chains"])
+def test_linkers_take_an_edited_library(variant):
+    library = bfdpy.open_binary(
+        images.library(
+            variant,
+            "static int f(int n) { return 2 * n; }\nvoid *p = f; int base = 30, numbers[] = {1, 2, 3};",
+        )
+    )
+    library.exports.add("_twice", library.symbols["_f"].address)
+    library.sections.add("__MORE,__more", b"more")
+    _, cpu, version, *_ = images.VARIANTS[variant]
+    for linker in ("ld64", "lld"):
+        image = link(
+            linker, cpu, (clang(images.USER, cpu), library.to_bytes()), "-dylib", version=version
+        )
+        assert call("_answer", image, library.to_bytes()) == ANSWER
+
+
+def test_lazy_binds_keep_the_positions_that_code_holds():
+    binary = user("x86_64-opcodes")
+    helper = binary.sections["__stub_helper"].data
+    positions = [
+        int.from_bytes(push, "little") for push in re.findall(rb"\x68(.\0\0\0)\xe9", helper, re.S)
+    ]
+    binary.imports["_twice"].name = "_twice" * 40
+    binary.imports["_puts"].name = "_p"
+    again = saved(binary)
+    kinds = {one.symbol.name: one.kind for one in again.fixups if one.symbol}
+    assert (kinds["_twice" * 40], kinds["_p"]) == ("abs64", "jump_slot")
+    assert set(again.native.bind_data.streams["lazy_bind"].position.tolist()) < set(positions)
+
+
+def test_a_library_in_use_stays_and_an_unused_one_goes():
+    binary = user("x86_64-opcodes")
+    with pytest.raises(bfdpy.InUseError, match="_base"):
+        binary.libraries.remove(NAME)
+    assert not binary.edited
+    binary.libraries.replace(NAME, "/usr/lib/libSystem.B.dylib")
+    assert saved(binary).libraries == ["/usr/lib/libSystem.B.dylib"]
+    assert {one.library for one in saved(binary).imports} == {"/usr/lib/libSystem.B.dylib"}
+
+
+def test_weak_and_reexported_libraries(tmp_path):
+    binary = user("x86_64-chains")
+    binary.native.link_library(NAME, "weak")
+    binary.native.link_library("/usr/lib/libother.dylib", "reexport")
+    binary.exports.add("_double", forward=f"{NAME}._twice")
+    binary.libraries.insert(0, "/first")
+    text = otool(binary, tmp_path, "-hvL")
+    assert re.search(r"libone.*weak", text) and re.search(r"libother.*reexport", text)
+    assert "NO_REEXPORTED_DYLIBS" not in text
+    again = saved(binary)
+    assert again.imports["_twice"].weak and again.dynamic_symbols["_twice"].binding == "weak"
+    assert again.exports["_double"].forward == f"{NAME}._twice"
+    assert again.native.library_kinds[NAME] == "weak"
+
+
+def test_load_commands(tmp_path):
+    binary = user(SIGNED)
+    native = binary.native
+    native.add_command(constants.LC_DYLD_ENVIRONMENT, "DYLD_LIBRARY_PATH=/lib")
+    commands = {command.type: command for command in native.commands}
+    native.remove_command(commands["LC_FUNCTION_STARTS"])
+    native.replace_command(
+        commands["LC_ID_DYLIB"], commands["LC_ID_DYLIB"].replace(current_version=0x20300)
+    )
+    binary.rpaths = ["/a", "/b", "/a"]
+    text = otool(binary, tmp_path, "-l")
+    assert "DYLD_LIBRARY_PATH=/lib" in text and "current version 2.3.0" in text
+    assert "LC_FUNCTION_STARTS" not in text and text.count("LC_RPATH") == 2
+    assert not complaints(binary.to_bytes())
+    with pytest.raises(bfdpy.UnsupportedError):
+        native.remove_command(commands["LC_SYMTAB"])
+    with pytest.raises(bfdpy.InvalidValueError):
+        native.add_command(constants.LC_RPATH, "/b")
+    with pytest.raises(bfdpy.UnsupportedError):
+        binary.write(binary.base_address + 40, b"x")
+
+
+def test_full_headers_give_up_what_is_safe_and_then_refuse():
+    binary = user("x86_64-opcodes")
+    text = binary.sections["__text"]
+    room = text.file_offset - binary.native.commands_end
+    with pytest.raises(bfdpy.LayoutError, match=r"need \d+ more bytes.*-headerpad") as refusal:
+        binary.rpaths.append("x" * (room + 187))
+    assert not binary.edited
+    missing = int(re.search(r"need (\d+)", str(refusal.value))[1])
+    assert missing < 200
+    binary.rpaths.append("x" * (room + 187 - missing))
+    again = saved(binary)
+    assert (
+        again.native.commands_end == text.file_offset and again.sections["__text"].data == text.data
+    )
+    assert not complaints(again.to_bytes())
+
+
+@each_variant
+def test_added_code_runs_and_removing_it_gives_the_space_back(variant):
+    original = images.user(variant)
+    binary = bfdpy.open_binary(original)
+    code = bytes.fromhex("20018052c0035fd6" if "arm64" in variant else "b809000000c3")
+    section = binary.sections.add("__NEW,__code", code, "code", 4)
+    binary.exports.add("_nine", section.address)
+    section.data += bytes(40_000)
+    binary.sections.add("__zeros", kind="bss", size=1 << 20)
+    address = binary.native.add_segment("__PLAIN", b"plain")
+    again = saved(binary)
+    assert call("_nine", again, images.library(variant)) == 9 and again.read(address, 5) == b"plain"
+    assert not new_complaints(again, variant)
+    with pytest.raises(bfdpy.InUseError, match="_nine"):
+        again.segments.remove("__NEW")
+    again.exports.remove("_nine")
+    again.segments.remove("__NEW", "__PLAIN")
+    again.sections.remove("__zeros")
+    assert len(again.to_bytes()) < len(original) + 512 and not new_complaints(again, variant)
+    assert call("_answer", saved(again), images.library(variant)) == ANSWER
+
+
+@pytest.mark.parametrize("variant", ["x86_64-opcodes", "x86_64-chains"])
+def test_removing_a_segment_renumbers_those_of_later_fixups(variant):
+    linker, cpu, version, *flags = images.VARIANTS[variant]
+    extra = ".section __AAA,__first\n.quad 1\n.section __BBB,__second\n.quad _twice, _answer\n"
+    inputs = (
+        clang(images.USER, cpu),
+        clang(extra, cpu, language="assembler"),
+        images.library(variant),
+    )
+    binary = bfdpy.open_binary(link(linker, cpu, inputs, "-dylib", *flags, version=version))
+    before = [(one.address, one.addend) for one in binary.fixups]
+    binary.segments.remove("__AAA")
+    again = saved(binary)
+    assert [(one.address, one.addend) for one in again.fixups] == before
+    assert "__AAA" not in again.segments and not complaints(again.to_bytes())
+
+
+def test_sections_that_cannot_grow_or_go():
+    binary = user("x86_64-opcodes")
+    with pytest.raises(bfdpy.LayoutError):
+        binary.sections["__text"].size += 4096
+    with pytest.raises(bfdpy.InUseError):
+        binary.sections.remove("__la_symbol_ptr")
+    assert not binary.edited
+    binary.sections["__cstring"].data = b"bye\0"
+    assert saved(binary).sections["__cstring"].data == b"bye\0"
+
+
+@pytest.mark.parametrize(("make", "flags"), [(images.user, ["-x", "-S"]), (images.program, [])])
+def test_stripping_keeps_what_apples_strip_keeps(make, flags, tmp_path):
+    (tmp_path / "image").write_bytes(make("x86_64-opcodes"))
+    binary = bfdpy.open_binary(tmp_path / "image")
+    run(f"{APPLE}strip", *flags, tmp_path / "image", "-o", tmp_path / "theirs")
+    theirs = bfdpy.open_binary(tmp_path / "theirs").symbols
+    binary.strip(debug_only=True)
+    assert [one.kind for one in saved(binary).symbols.all("_sum")] == ["function"]
+    binary.strip()
+    assert saved(binary).symbols.names() == [one.name for one in theirs if one.kind != "debug"]
+
+
+def signed_with(blobs):
+    """The bytes of an image whose signature has these blobs, as codesign would leave it."""
+    wrapped = {
+        slot: b"\xfa\xde\x71\x71" + (8 + len(data)).to_bytes(4) + data
+        for slot, data in blobs.items()
+    }
+    binary = user(SIGNED)
+    binary.native.sign()
+    binary.native.new_signature = made = signature.adhoc_signature("org.example", wrapped)
+    made.blobs[0x10001] = wrapped.get(
+        signature.SLOT_CERTIFICATE, made.blobs[signature.SLOT_CERTIFICATE]
+    )
+    del made.blobs[signature.SLOT_CERTIFICATE]
+    data = binary.to_bytes()
+    at = binary.native.table_span("signature")[0]
+    return data[:at] + data[at:].replace(b"\0\1\0\1\0\0", b"\0\1\0\0\0\0", 1)
+
+
+def test_an_ad_hoc_signature_is_renewed_with_its_entitlements():
+    binary = bfdpy.open_binary(signed_with({signature.SLOT_ENTITLEMENTS: ENTITLEMENTS}))
+    binary.sections.add("__NEW,__new", b"x" * 50_000)
+    found = saved(binary).native.signature
+    assert (found.identifier, found.entitlements) == ("org.example", ENTITLEMENTS)
+    assert not signature_faults(binary.to_bytes())
+
+
+def test_a_certificate_is_voided_only_on_request(tmp_path):
+    data = signed_with(
+        {signature.SLOT_ENTITLEMENTS: ENTITLEMENTS, signature.SLOT_CERTIFICATE: b"CMS"}
+    )
+    binary = bfdpy.open_binary(data)
+    assert binary.to_bytes(rebuild=True) == data and binary.native.signature.certificate == b"CMS"
+    binary.rpaths.append("/lib")
+    with pytest.raises(bfdpy.SignatureError):
+        binary.save(tmp_path / "image")
+    assert not list(tmp_path.iterdir())
+    again = saved(binary, discard_certificate=True)
+    found = again.native.signature
+    assert (found.identifier, found.entitlements, found.certificate) == (
+        "org.example",
+        ENTITLEMENTS,
+        None,
+    )
+    assert not complaints(again.to_bytes())
+
+
+def test_only_changed_pages_of_a_large_file_are_hashed(monkeypatch):
+    monkeypatch.setattr(write_image, "_ALWAYS_REHASHED", 0)
+    binary, hashed, new = user(SIGNED), [], hashlib.new
+    binary.rpaths.append("/lib")
+    binary.write(binary.sections["__data"].address, b"\xff")
+    monkeypatch.setattr(hashlib, "new", lambda *arguments: hashed.append(1) or new(*arguments))
+    data = binary.to_bytes()
+    assert len(hashed) <= 5 < len(data) // 4096 and not signature_faults(data)
+
+
+def test_an_embedded_info_plist_is_hashed():
+    binary = user(SIGNED)
+    binary.sections.add("__TEXT,__info_plist", b"old", "rodata")
+    binary.native.sign()
+    binary = saved(binary)
+    binary.sections["__info_plist"].data = b"new"
+    assert hashlib.sha256(b"new").digest() in saved(binary).native.signature.blobs[0]
+
+
+def test_appended_data_survives():
+    binary = bfdpy.open_binary(images.user("x86_64-opcodes") + b"overlay")
+    binary.strip()
+    binary.sections.add("__NEW,__new", b"x")
+    assert binary.to_bytes().endswith(b"overlay")
+
+
+@pytest.mark.parametrize("variant", ["arm64-opcodes", "arm64-chains"])
+def test_repeated_edits_do_not_grow_the_file(variant):
+    binary, sizes = user(variant), set()
+    export, imported = "_answer", "_twice"
+    for round in range(12):
+        binary.rpaths = [name := f"/{round:0200}"]
+        binary.exports[export].name = export = f"_e{name}"
+        binary.imports[imported].name = imported = f"_i{name}"
+        binary.sections.remove(*binary.sections.all("__new"))
+        binary.sections.add("__NEW,__new", name.encode())
+        binary = saved(binary)
+        sizes.add(binary.source.size)
+    assert len(sizes) == 1
+
+
+class Editing(RuleBasedStateMachine):
+    names = st.tuples(st.text("abc", min_size=1, max_size=3), st.sampled_from([1, 70])).map(
+        lambda pair: "_x" + pair[0] * pair[1]
+    )
+
+    @initialize(variant=st.sampled_from(images.MODERN))
+    def open(self, variant):
+        self.binary, self.library = user(variant), bfdpy.open_binary(images.library(variant))
+        self.answer, self.added = "_answer", {}
+
+    @rule(name=names)
+    def toggle_rpath(self, name):
+        rpaths = self.binary.rpaths
+        (rpaths.remove if name in rpaths else rpaths.append)(name)
+
+    @rule(name=names)
+    def toggle_library(self, name):
+        libraries = self.binary.libraries
+        libraries.remove(name) if name in libraries else libraries.insert(0, name)
+
+    @rule(name=names)
+    def rename_library(self, name):
+        self.binary.libraries.replace(self.library.soname, f"/{name}")
+        self.library.soname = f"/{name}"
+
+    @rule(name=names, index=st.integers(0, 2))
+    def rename_import(self, name, index):
+        if name not in self.library.exports and name not in self.binary.exports:
+            one = [one for one in self.binary.imports if one.library == self.library.soname][index]
+            self.library.exports[one.name].name = name
+            one.name = name
+
+    @rule(name=names)
+    def rename_export(self, name):
+        if name not in self.library.exports and name not in self.binary.exports:
+            self.binary.exports[self.answer].name = self.answer = name
+
+    @rule(name=st.sampled_from(["_overridable", "_weak_number", "_function"]))
+    def hide(self, name):
+        self.binary.exports.remove(*self.binary.exports.all(name))
+
+    @rule(
+        segment=st.sampled_from(["__TEXT", "__DATA", "__NEW"]),
+        name=st.sampled_from(["__a", "__b"]),
+        kind=st.sampled_from(["code", "data", "rodata", "bss", "other"]),
+        size=st.sampled_from([0, 5, 20_000]),
+    )
+    def toggle_section(self, segment, name, kind, size):
+        if (name := f"{segment},{name}") in self.added:
+            self.binary.sections.remove(name)
+            del self.added[name]
+        else:
+            data = b"" if kind == "bss" else b"\x5a" * size
+            self.added[name] = self.binary.sections.add(name, data, kind, size=size).address, data
+
+    @rule(debug_only=st.booleans())
+    def strip(self, debug_only):
+        self.binary.strip(debug_only)
+
+    @rule()
+    def sign(self):
+        self.binary.native.sign()
+
+    @rule()
+    def reopen(self):
+        self.binary, self.library = saved(self.binary), saved(self.library)
+
+    def teardown(self):
+        if not hasattr(self, "added"):
+            return
+        self.reopen()
+        data = self.binary.to_bytes()
+        assert not differences(self.binary, data) and not signature_faults(data)
+        for name, expected in self.added.items():
+            assert (self.binary.sections[name].address, self.binary.sections[name].data) == expected
+        assert call(self.answer, self.binary, self.library) == ANSWER
+
+
+def test_random_edits_leave_a_working_image():
+    for variant in images.MODERN:
+        images.user(variant)  # Skips here if a tool is missing.
+    run_state_machine_as_test(Editing, settings=settings(stateful_step_count=15))
