@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from bfdpy.codec.arrays import Array
+from bfdpy.codec.limits import limits
 from bfdpy.codec.source import Source
 
 
@@ -35,19 +36,20 @@ class StringTable:
         return decode(self.data[offset : end if end >= 0 else None])
 
     def many(self, offsets: Array, field: str) -> list[str]:
-        if not len(offsets):
+        if not (starts := offsets.tolist()):
             return []
-        starts = offsets.astype(np.int64)
-        self._check(int(starts.view(np.uint64).max()), field)
+        self._check(min(starts), field)
+        self._check(max(starts), field)
         data = self.data if self.data.endswith(b"\0") else self.data + b"\0"
-        terminators = (np.frombuffer(data, np.uint8) == 0).nonzero()[0]
-        ends = terminators[terminators.searchsorted(starts)]
-        self._source.check_limit("name_bytes", int((ends - starts).sum()), self._offset, field)
-        spans = zip(starts.tolist(), ends.tolist(), strict=True)
+        if len(starts) * len(data) > limits.name_bytes:  # Only then can shared names be too much.
+            terminators = (np.frombuffer(data, np.uint8) == 0).nonzero()[0]
+            at = np.sort(offsets).astype(np.int64)
+            total = int((terminators[terminators.searchsorted(at)] - at).sum())
+            self._source.check_limit("name_bytes", total, self._offset, field)
         if data.isascii():
             text = data.decode("ascii")
-            return [text[start:end] for start, end in spans]
-        return [decode(data[start:end]) for start, end in spans]
+            return [text[start : text.find("\0", start)] for start in starts]
+        return [decode(data[start : data.find(0, start)]) for start in starts]
 
     def _check(self, offset: int, field: str) -> None:
         if not 0 <= offset < max(len(self.data), 1):

@@ -46,7 +46,7 @@ class Item:
         return NativeRow(self)
 
     def _cell(self, column: str) -> Any:
-        return self._owner.table.values(column)[self._id]
+        return (self._lists.get(column) or self._owner.table.values(column))[self._id]
 
     def _assign(self, column: str, value: Any) -> None:
         self._check_listed()

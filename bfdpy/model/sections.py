@@ -69,19 +69,17 @@ class Section(Item):
             removal.check_shrinking(self._owner.binary.native, self._id, len(data))
             self._owner.table.set_data(self._id, data)
 
-    @property
-    def size(self) -> int:
-        """The size in memory. Assigning cuts the end off, or pads it with zeros."""
-        return self._cell("size")  # type: ignore[no-any-return]
-
-    @size.setter
-    def size(self, value: int) -> None:
+    def _resize(self, value: int) -> None:
         size = checks.unsigned(value)
         if self.kind in ZERO_FILLED:
             removal.check_shrinking(self._owner.binary.native, self._id, size)
             self._assign("size", size)
         elif size != self.size:
             self.data = _padded(self.data[:size], size)
+
+    size: "Attribute[int]" = attribute(
+        "size", "The size in memory. Assigning cuts the end off, or pads it with zeros."
+    ).setter(_resize)
 
     @property
     def relocations(self) -> SectionRelocations:

@@ -77,15 +77,13 @@ class Symbol(Item):
         else:
             self._move(self._owner.sections.id_of(section), self.offset)
 
-    @property
-    def offset(self) -> int:
-        """From the start of its section. For an absolute symbol, its value."""
-        return self._cell("offset")  # type: ignore[no-any-return]
-
-    @offset.setter
-    def offset(self, offset: int) -> None:
+    def _set_offset(self, offset: int) -> None:
         _check_offset(self.name, self._cell("section"), checks.unsigned(offset))
         self._move(self._cell("section"), checks.unsigned(offset))
+
+    offset: "Attribute[int]" = attribute(
+        "offset", "From the start of its section. For an absolute symbol, its value."
+    ).setter(_set_offset)
 
     @property
     def is_absolute(self) -> bool:
