@@ -1,0 +1,101 @@
+"""The `ld.bfdpy` command: a linker that compilers can run."""
+
+import contextlib
+import gc
+import os
+import sys
+from collections.abc import Sequence
+
+from bfdpy.cli.ld import elf
+from bfdpy.cli.ld.parsing import described, expanded, parse
+from bfdpy.cli.ld.request import Request
+from bfdpy.cli.output import escaped
+from bfdpy.errors import Error, LinkError
+from bfdpy.link.options import Options, checked_options
+
+
+def main() -> None:
+    gc.disable()  # A link frees almost nothing before it ends.
+    status = run(sys.argv[1:])
+    with contextlib.suppress(BrokenPipeError):
+        sys.stdout.flush()
+    os._exit(status)  # Taking the link's objects apart one by one would only cost time.
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        words = list(expanded(arguments))
+        if "--help" in words or "-help" in words:
+            print(_help())
+        else:
+            _serve(parse(words, elf.FLAGS))
+    except OSError as error:
+        _report("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except Error as error:
+        _report("error", str(error))
+    else:
+        return 0
+    return 1
+
+
+def _help() -> str:
+    lines = ["Usage: ld.bfdpy [FLAG | FILE | @RESPONSE_FILE]...", ""]
+    return "\n".join([*lines, *described(elf.FLAGS), "", *described(elf.KEYWORDS, "-z ")])
+
+
+def _report(level: str, problems: str) -> None:
+    """An indented line continues the problem above it."""
+    for line in problems.split("\n"):
+        prefix = "" if line.startswith(" ") else f"ld.bfdpy: {level}: "
+        print(prefix + escaped(line), file=sys.stderr)
+
+
+def _serve(request: Request) -> None:
+    for announcement in request.announcements:
+        print(announcement, flush=True)
+    if request.only_announce or (request.announcements and not request.inputs):
+        return
+    options = checked_options(request.options)
+    if not request.inputs and not options.scripts:
+        raise LinkError("no input files")
+    output = request.output or _default_output(options)
+    try:
+        _warn(request)
+        _link(request, options, output)
+    except (Error, OSError):
+        _remove_earlier(output, request, options)
+        raise
+
+
+def _default_output(options: Options) -> str:
+    if not options.scripts:
+        return "a.out"
+    from bfdpy.link.script.commands import read_scripts
+
+    return read_scripts(options).output or "a.out"
+
+
+def _warn(request: Request) -> None:
+    if warnings := "\n".join(dict.fromkeys(request.warnings)):
+        if request.warnings_are_errors:
+            raise LinkError(warnings)
+        _report("warning", warnings)
+
+
+def _link(request: Request, options: Options, output: str) -> None:
+    from bfdpy.link import passes
+
+    linked = passes.run(request.inputs, options)
+    _remove_earlier(output, request, options)  # Or the new file would get the old one's mode.
+    linked.save(output)
+
+
+def _remove_earlier(output: str, request: Request, options: Options) -> None:
+    """Never a device, nor a file that is also an input."""
+    if not os.path.isfile(output):
+        return
+    sources = [*(each.source for each in request.inputs), *options.scripts]
+    paths = (each for each in sources if isinstance(each, str | os.PathLike))
+    if not any(os.path.exists(path) and os.path.samefile(path, output) for path in paths):
+        with contextlib.suppress(OSError):
+            os.unlink(output)

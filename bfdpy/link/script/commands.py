@@ -1,0 +1,52 @@
+"""What the scripts of a link ask for, apart from the layout."""
+
+import os
+import re
+from dataclasses import replace
+
+from bfdpy.errors import LinkError
+from bfdpy.link.options import Input, Options
+from bfdpy.link.script.files import as_input, find, search_paths
+from bfdpy.link.script.parser import Reader
+from bfdpy.link.script.symbols import needed_names
+from bfdpy.link.script.syntax import Script
+from bfdpy.link.script.text import read_text
+
+
+def read_scripts(options: Options) -> Script:
+    """Definitions come first, so that a script can test them with DEFINED."""
+    folders = search_paths(options)
+    reader = Reader(folders)
+    reader.script.commands += map(reader.read_definition, options.definitions)
+    for given in options.scripts:
+        if path := find(os.fspath(given), ["", *folders, *reader.script.search_paths]):
+            reader.read(read_text(path), path)
+        elif isinstance(given, str) and re.search(r"[({;\s]", given):
+            reader.read(given.removeprefix("\ufeff"), "<script>")
+        else:
+            raise LinkError(f"cannot find linker script {given}")
+    return reader.script
+
+
+def amended_options(script: Script, options: Options) -> Options:
+    if script.has_layout and options.kind == "object":
+        raise LinkError("a relocatable link cannot use a script with SECTIONS or MEMORY")
+    name = script.output_format or "elf"
+    if name != "binary" and not name.startswith("elf"):
+        raise LinkError(f"OUTPUT_FORMAT({name}) is not supported; it may be ELF or binary")
+    return replace(
+        options,
+        kind="flat" if name == "binary" else options.kind,
+        entry=script.entry if options.entry is None else options.entry,
+        library_paths=[*options.library_paths, *script.search_paths],
+        undefined=[*options.undefined, *script.externs, *needed_names(script)],
+    )
+
+
+def amended_inputs(script: Script, inputs: list[Input], options: Options) -> list[Input]:
+    like = Input("", static=any(each.static for each in inputs[:1]))
+    first, last = (
+        [as_input(each, like, options.sysroot) for each in names]
+        for names in (script.startup, script.inputs)
+    )
+    return [*first, *inputs, *last]
