@@ -1,5 +1,6 @@
 """Linked images for the tests: a library, and a library or program that uses it."""
 
+import bfdpy
 from tests.macho.tools import clang, link
 
 LIBRARY = """
@@ -15,7 +16,8 @@ __attribute__((weak)) int weak_number = 1;
 static int own = 1;
 int *pointers[] = {&own, &numbers[2], &weak_number};
 int (*function)(void) = overridable;
-__attribute__((noinline)) static int sum(void) { return *pointers[0] + *pointers[1] + *pointers[2]; }
+__attribute__((noinline))
+static int sum(void) { return *pointers[0] + *pointers[1] + *pointers[2]; }
 int answer(void) { return base + twice(sum()) + function() + overridable() - 6; }
 int main(void) { return puts("hello") + answer(); }
 """
@@ -36,6 +38,7 @@ VARIANTS = {
     "i386-opcodes": ("ld64", "i386", "10.13"),
     "i386-classic": ("ld64", "i386", "10.5"),
 }
+SIGNED = "arm64-opcodes"
 MODERN = [name for name in VARIANTS if "classic" not in name]
 
 
@@ -58,3 +61,7 @@ def _image(variant, source, inputs, *flags):
     if "classic" in variant:
         objects += (clang(_OLD_STARTUP, cpu, language="assembler"),)
     return link(linker, cpu, objects, *encoding, *flags, version=version)
+
+
+def opened(variant):
+    return bfdpy.open_binary(user(variant))

@@ -1,29 +1,18 @@
 """Edits to linked images: other tools accept the result, and it still computes the answer."""
 
-import hashlib
 import re
 
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 import bfdpy
-from benchmarks.oracles.macho import differences
 from benchmarks.oracles.macho_edits import complaints, edit_faults, signature_faults
-from bfdpy.backends.macho import constants, signature, write_image
+from bfdpy.backends.macho import constants
 from tests.macho import images
-from tests.macho.images import ANSWER, NAME
+from tests.macho.images import ANSWER, NAME, SIGNED, opened
 from tests.macho.tools import call, clang, link, saved
 from tests.toolchain import APPLE, run, tool
 
 each_variant = pytest.mark.parametrize("variant", images.VARIANTS)
-SIGNED = "arm64-opcodes"
-ENTITLEMENTS = b"<plist><dict/></plist>"
-
-
-def user(variant):
-    return bfdpy.open_binary(images.user(variant))
 
 
 def new_complaints(binary, variant):
@@ -61,7 +50,7 @@ def test_the_checks_can_fail():
 
 @each_variant
 def test_renaming_a_library_and_its_symbols_on_both_sides(variant):
-    library, binary = bfdpy.open_binary(images.library(variant)), user(variant)
+    library, binary = bfdpy.open_binary(images.library(variant)), opened(variant)
     library.soname = name = "@loader_path/" + "x" * 200
     binary.libraries.replace(NAME, name)
     for symbol in ("_twice", "_base", "_numbers"):
@@ -75,7 +64,7 @@ def test_renaming_a_library_and_its_symbols_on_both_sides(variant):
 
 @each_variant
 def test_hidden_exports_still_serve_their_own_image(variant):
-    binary = user(variant)
+    binary = opened(variant)
     if "classic" in variant:  # Its own references to weak definitions go by name.
         with pytest.raises(bfdpy.InUseError):
             binary.exports.remove("_overridable")
@@ -92,7 +81,8 @@ def test_linkers_take_an_edited_library(variant):
     library = bfdpy.open_binary(
         images.library(
             variant,
-            "static int f(int n) { return 2 * n; }\nvoid *p = f; int base = 30, numbers[] = {1, 2, 3};",
+            "static int f(int n) { return 2 * n; } void *p = f;"
+            "int base = 30, numbers[] = {1, 2, 3};",
         )
     )
     library.exports.add("_twice", library.symbols["_f"].address)
@@ -106,7 +96,7 @@ def test_linkers_take_an_edited_library(variant):
 
 
 def test_lazy_binds_keep_the_positions_that_code_holds():
-    binary = user("x86_64-opcodes")
+    binary = opened("x86_64-opcodes")
     helper = binary.sections["__stub_helper"].data
     positions = [
         int.from_bytes(push, "little") for push in re.findall(rb"\x68(.\0\0\0)\xe9", helper, re.S)
@@ -120,7 +110,7 @@ def test_lazy_binds_keep_the_positions_that_code_holds():
 
 
 def test_a_library_in_use_stays_and_an_unused_one_goes():
-    binary = user("x86_64-opcodes")
+    binary = opened("x86_64-opcodes")
     with pytest.raises(bfdpy.InUseError, match="_base"):
         binary.libraries.remove(NAME)
     assert not binary.edited
@@ -130,7 +120,7 @@ def test_a_library_in_use_stays_and_an_unused_one_goes():
 
 
 def test_weak_and_reexported_libraries(tmp_path):
-    binary = user("x86_64-chains")
+    binary = opened("x86_64-chains")
     binary.native.link_library(NAME, "weak")
     binary.native.link_library("/usr/lib/libother.dylib", "reexport")
     binary.exports.add("_double", forward=f"{NAME}._twice")
@@ -145,7 +135,7 @@ def test_weak_and_reexported_libraries(tmp_path):
 
 
 def test_load_commands(tmp_path):
-    binary = user(SIGNED)
+    binary = opened(SIGNED)
     native = binary.native
     native.add_command(constants.LC_DYLD_ENVIRONMENT, "DYLD_LIBRARY_PATH=/lib")
     commands = {command.type: command for command in native.commands}
@@ -167,7 +157,7 @@ def test_load_commands(tmp_path):
 
 
 def test_full_headers_give_up_what_is_safe_and_then_refuse():
-    binary = user("x86_64-opcodes")
+    binary = opened("x86_64-opcodes")
     text = binary.sections["__text"]
     room = text.file_offset - binary.native.commands_end
     with pytest.raises(bfdpy.LayoutError, match=r"need \d+ more bytes.*-headerpad") as refusal:
@@ -223,7 +213,7 @@ def test_removing_a_segment_renumbers_those_of_later_fixups(variant):
 
 
 def test_sections_that_cannot_grow_or_go():
-    binary = user("x86_64-opcodes")
+    binary = opened("x86_64-opcodes")
     with pytest.raises(bfdpy.LayoutError):
         binary.sections["__text"].size += 4096
     with pytest.raises(bfdpy.InUseError):
@@ -245,71 +235,6 @@ def test_stripping_keeps_what_apples_strip_keeps(make, flags, tmp_path):
     assert saved(binary).symbols.names() == [one.name for one in theirs if one.kind != "debug"]
 
 
-def signed_with(blobs):
-    """The bytes of an image whose signature has these blobs, as codesign would leave it."""
-    wrapped = {
-        slot: b"\xfa\xde\x71\x71" + (8 + len(data)).to_bytes(4) + data
-        for slot, data in blobs.items()
-    }
-    binary = user(SIGNED)
-    binary.native.sign()
-    binary.native.new_signature = made = signature.adhoc_signature("org.example", wrapped)
-    made.blobs[0x10001] = wrapped.get(
-        signature.SLOT_CERTIFICATE, made.blobs[signature.SLOT_CERTIFICATE]
-    )
-    del made.blobs[signature.SLOT_CERTIFICATE]
-    data = binary.to_bytes()
-    at = binary.native.table_span("signature")[0]
-    return data[:at] + data[at:].replace(b"\0\1\0\1\0\0", b"\0\1\0\0\0\0", 1)
-
-
-def test_an_ad_hoc_signature_is_renewed_with_its_entitlements():
-    binary = bfdpy.open_binary(signed_with({signature.SLOT_ENTITLEMENTS: ENTITLEMENTS}))
-    binary.sections.add("__NEW,__new", b"x" * 50_000)
-    found = saved(binary).native.signature
-    assert (found.identifier, found.entitlements) == ("org.example", ENTITLEMENTS)
-    assert not signature_faults(binary.to_bytes())
-
-
-def test_a_certificate_is_voided_only_on_request(tmp_path):
-    data = signed_with(
-        {signature.SLOT_ENTITLEMENTS: ENTITLEMENTS, signature.SLOT_CERTIFICATE: b"CMS"}
-    )
-    binary = bfdpy.open_binary(data)
-    assert binary.to_bytes(rebuild=True) == data and binary.native.signature.certificate == b"CMS"
-    binary.rpaths.append("/lib")
-    with pytest.raises(bfdpy.SignatureError):
-        binary.save(tmp_path / "image")
-    assert not list(tmp_path.iterdir())
-    again = saved(binary, discard_certificate=True)
-    found = again.native.signature
-    assert (found.identifier, found.entitlements, found.certificate) == (
-        "org.example",
-        ENTITLEMENTS,
-        None,
-    )
-    assert not complaints(again.to_bytes())
-
-
-def test_only_changed_pages_of_a_large_file_are_hashed(monkeypatch):
-    monkeypatch.setattr(write_image, "_ALWAYS_REHASHED", 0)
-    binary, hashed, new = user(SIGNED), [], hashlib.new
-    binary.rpaths.append("/lib")
-    binary.write(binary.sections["__data"].address, b"\xff")
-    monkeypatch.setattr(hashlib, "new", lambda *arguments: hashed.append(1) or new(*arguments))
-    data = binary.to_bytes()
-    assert len(hashed) <= 5 < len(data) // 4096 and not signature_faults(data)
-
-
-def test_an_embedded_info_plist_is_hashed():
-    binary = user(SIGNED)
-    binary.sections.add("__TEXT,__info_plist", b"old", "rodata")
-    binary.native.sign()
-    binary = saved(binary)
-    binary.sections["__info_plist"].data = b"new"
-    assert hashlib.sha256(b"new").digest() in saved(binary).native.signature.blobs[0]
-
-
 def test_appended_data_survives():
     binary = bfdpy.open_binary(images.user("x86_64-opcodes") + b"overlay")
     binary.strip()
@@ -319,7 +244,7 @@ def test_appended_data_survives():
 
 @pytest.mark.parametrize("variant", ["arm64-opcodes", "arm64-chains"])
 def test_repeated_edits_do_not_grow_the_file(variant):
-    binary, sizes = user(variant), set()
+    binary, sizes = opened(variant), set()
     export, imported = "_answer", "_twice"
     for round in range(12):
         binary.rpaths = [name := f"/{round:0200}"]
@@ -330,87 +255,3 @@ def test_repeated_edits_do_not_grow_the_file(variant):
         binary = saved(binary)
         sizes.add(binary.source.size)
     assert len(sizes) == 1
-
-
-class Editing(RuleBasedStateMachine):
-    names = st.tuples(st.text("abc", min_size=1, max_size=3), st.sampled_from([1, 70])).map(
-        lambda pair: "_x" + pair[0] * pair[1]
-    )
-
-    @initialize(variant=st.sampled_from(images.MODERN))
-    def open(self, variant):
-        self.binary, self.library = user(variant), bfdpy.open_binary(images.library(variant))
-        self.answer, self.added = "_answer", {}
-
-    @rule(name=names)
-    def toggle_rpath(self, name):
-        rpaths = self.binary.rpaths
-        (rpaths.remove if name in rpaths else rpaths.append)(name)
-
-    @rule(name=names)
-    def toggle_library(self, name):
-        libraries = self.binary.libraries
-        libraries.remove(name) if name in libraries else libraries.insert(0, name)
-
-    @rule(name=names)
-    def rename_library(self, name):
-        self.binary.libraries.replace(self.library.soname, f"/{name}")
-        self.library.soname = f"/{name}"
-
-    @rule(name=names, index=st.integers(0, 2))
-    def rename_import(self, name, index):
-        if name not in self.library.exports and name not in self.binary.exports:
-            one = [one for one in self.binary.imports if one.library == self.library.soname][index]
-            self.library.exports[one.name].name = name
-            one.name = name
-
-    @rule(name=names)
-    def rename_export(self, name):
-        if name not in self.library.exports and name not in self.binary.exports:
-            self.binary.exports[self.answer].name = self.answer = name
-
-    @rule(name=st.sampled_from(["_overridable", "_weak_number", "_function"]))
-    def hide(self, name):
-        self.binary.exports.remove(*self.binary.exports.all(name))
-
-    @rule(
-        segment=st.sampled_from(["__TEXT", "__DATA", "__NEW"]),
-        name=st.sampled_from(["__a", "__b"]),
-        kind=st.sampled_from(["code", "data", "rodata", "bss", "other"]),
-        size=st.sampled_from([0, 5, 20_000]),
-    )
-    def toggle_section(self, segment, name, kind, size):
-        if (name := f"{segment},{name}") in self.added:
-            self.binary.sections.remove(name)
-            del self.added[name]
-        else:
-            data = b"" if kind == "bss" else b"\x5a" * size
-            self.added[name] = self.binary.sections.add(name, data, kind, size=size).address, data
-
-    @rule(debug_only=st.booleans())
-    def strip(self, debug_only):
-        self.binary.strip(debug_only)
-
-    @rule()
-    def sign(self):
-        self.binary.native.sign()
-
-    @rule()
-    def reopen(self):
-        self.binary, self.library = saved(self.binary), saved(self.library)
-
-    def teardown(self):
-        if not hasattr(self, "added"):
-            return
-        self.reopen()
-        data = self.binary.to_bytes()
-        assert not differences(self.binary, data) and not signature_faults(data)
-        for name, expected in self.added.items():
-            assert (self.binary.sections[name].address, self.binary.sections[name].data) == expected
-        assert call(self.answer, self.binary, self.library) == ANSWER
-
-
-def test_random_edits_leave_a_working_image():
-    for variant in images.MODERN:
-        images.user(variant)  # Skips here if a tool is missing.
-    run_state_machine_as_test(Editing, settings=settings(stateful_step_count=15))

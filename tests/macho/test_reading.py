@@ -215,7 +215,8 @@ def test_kernel_extensions_have_classic_relocations():
         (data + 8, "relative", start),
     ]
     binary.strip()
-    assert [one.symbol.name for one in saved(binary).fixups if one.symbol] == ["_g", "_h"]
+    bound = {one.address: one.symbol.name for one in saved(binary).fixups if one.symbol}
+    assert bound == {start + 1: "_g", data: "_h"}
 
 
 def test_reexports_and_objective_c_classes(tmp_path):

@@ -4,7 +4,7 @@ A linker cuts sections into atoms at their symbols, and with MH_SUBSECTIONS_VIA_
 drops each on its own. So where a symbol is matters even to code that never names it.
 """
 
-from bisect import bisect_right
+from bisect import bisect_right, insort
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +17,7 @@ from bfdpy.model.table import derived
 from bfdpy.model.tables import NewSymbol
 
 _ADDRESSES = 1 << 64
+_ATOMS = "starts of atoms"
 
 
 class ObjectSymbols(MachOSymbols):
@@ -77,11 +78,7 @@ class ObjectSymbols(MachOSymbols):
         place = section, self.atom_start(section, max(offset, 0))
         id = self._labels.get(place)
         if id is None or not self.is_listed(id) or (self.section[id], self.offset[id]) != place:
-            starts = dict(
-                self.memo
-            )  # A label is put where an atom starts, so none of them changes.
             (id,) = self.append_rows([self._marker(f"{LABEL}{self.count}", *place)])
-            self.memo.update({key: value for key, value in starts.items() if key[0] == "atoms"})
             self._labels[place] = id
         return id
 
@@ -101,9 +98,20 @@ class ObjectSymbols(MachOSymbols):
 
     def symbol_before(self, section: int, offset: int) -> int:
         """The offset of the last symbol that starts an atom at or before the place, or 0."""
-        if ("atoms", section) not in self.memo:
+        known = self.memo.setdefault(_ATOMS, {})
+        if section not in known:
             n_desc, ids = self.values("n_desc"), self.where("section", section)
             found = {self.offset[id] for id in ids if not n_desc[id] & c.N_ALT_ENTRY}
-            self.memo["atoms", section] = sorted(found | {0})
-        starts: list[int] = self.memo["atoms", section]
+            known[section] = sorted(found | {0})
+        starts: list[int] = known[section]
         return starts[bisect_right(starts, max(offset, 0)) - 1]
+
+    def append_rows(self, rows: Sequence[dict[str, Any]]) -> Sequence[int]:
+        """Keeps the starts of atoms, so that adding symbols and labels in turn stays linear."""
+        known = self.memo.get(_ATOMS, {})
+        ids = super().append_rows(rows)
+        for row in rows:
+            if row["section"] in known and not row["n_desc"] & c.N_ALT_ENTRY:
+                insort(known[row["section"]], row["offset"])
+        self.memo[_ATOMS] = known
+        return ids
