@@ -1,17 +1,18 @@
 """Chooses the conversion that suits a file."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from bfdpy import api
 from bfdpy.codec.source import Source
-from bfdpy.convert.results import Converted, ConvertedArchive, Obstacle, ObstacleError
+from bfdpy.convert.results import Converted, ConvertedArchive
 from bfdpy.errors import ConversionError, InvalidValueError
 from bfdpy.model import registry
 from bfdpy.model.binary import Binary
 from bfdpy.model.containers import Archive
 from bfdpy.model.document import Document
 from bfdpy.model.kinds import FileKind, SectionFlag, SectionKind
+from bfdpy.model.obstacles import Obstacle, ObstacleError
 
 _OTHER_KINDS = {
     FileKind.IMPORT: Obstacle("it imports from a DLL", "link with the target's own library"),
@@ -38,7 +39,7 @@ def convert_file(
     if not isinstance(document, Binary):
         remedy = "convert one of its binaries()"
         raise ObstacleError(document.name, format, [Obstacle("it is a container", remedy)])
-    if backend.new:
+    if backend.new or document.format == format:
         return _convert_binary(document, format, allow_foreign_abi, options)
     if not backend.from_image:
         raise ConversionError(f"nothing can be converted to the {format} format")
@@ -58,13 +59,18 @@ def _open(source: Source, format: str) -> Document:
     return registry.open_source(source)
 
 
+def _copy(binary: Binary) -> Binary:
+    source = Source(binary.to_bytes(), binary.name)
+    return cast(Binary, registry.backend_named(binary.format).open(source))
+
+
 def _convert_binary(
     binary: Binary, format: str, allow_foreign_abi: bool, options: Mapping[str, Any]
 ) -> Converted:
     from bfdpy.convert.objects import convert_object
 
     if binary.format == format and not options:
-        return Converted(api.open_binary(binary.to_bytes()))
+        return Converted(_copy(binary))
     if binary.kind != FileKind.OBJECT:
         raise ObstacleError(binary.name, format, [_OTHER_KINDS.get(binary.kind, _LINKED)])
     return convert_object(binary, format, allow_foreign_abi, options)

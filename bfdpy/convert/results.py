@@ -1,9 +1,7 @@
-"""What a conversion gives, or why it gives nothing."""
+"""What a conversion gives."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from bfdpy.errors import ConversionError
 from bfdpy.model.binary import Binary
 from bfdpy.model.containers import Archive
 
@@ -24,18 +22,3 @@ class ConvertedArchive(Archive):
         super().__init__(archive.native)
         self.left_out = list(left_out)
         """Each member's, as "member: what"."""
-
-
-class Obstacle(NamedTuple):
-    problem: str
-    remedy: str
-
-
-class ObstacleError(ConversionError):
-    def __init__(self, name: str, format: str, obstacles: Sequence[Obstacle]) -> None:
-        super().__init__(name, format, obstacles)
-        self.name, self.format, self.obstacles = name, format, list(obstacles)
-
-    def __str__(self) -> str:
-        lines = (f"- {problem}\n  Remedy: {remedy}." for problem, remedy in self.obstacles)
-        return "\n".join([f"cannot convert {self.name} to {self.format}:", *lines])

@@ -4,6 +4,7 @@ The defaults describe a format with no conventions. Patterns are regular express
 match a whole name.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -32,6 +33,16 @@ class CallList(NamedTuple):
     runs_backwards: bool = False
 
 
+def gnu_list_named(name: str) -> CallList | None:
+    """GCC's older lists, whose names count priorities down."""
+    found = re.fullmatch(r"\.([cd])tors(?:\.([0-9]{1,5}))?(?:\$.*)?", name)
+    if not found:
+        return None
+    kind = SectionKind.INIT_ARRAY if found[1] == "c" else SectionKind.FINI_ARRAY
+    priority = max(DEFAULT_PRIORITY - int(found[2] or 0), 0)
+    return CallList(name, kind, priority, runs_backwards=kind == SectionKind.INIT_ARRAY)
+
+
 class Platform(NamedTuple):
     abi: str | None = None
     """Code converts freely only between platforms that name the same one."""
@@ -54,6 +65,8 @@ class Platform(NamedTuple):
     """Writable for the loader's sake alone."""
     unused_sections: str = NOTHING
     """Loaded or not, these mean nothing elsewhere, and nothing is lost without them."""
+    reserved_sections: str = NOTHING
+    """Further names that tools give a meaning, and that a foreign section therefore loses."""
     refused_sections: Sequence[Refusal] = ()
     has_groups: bool = False
     has_weak_groups: bool = False
@@ -78,7 +91,6 @@ class Platform(NamedTuple):
     """Before a name, it asks the linker for a pointer to that symbol."""
     image_base: str | None = None
     """The symbol that "image_relative32" counts from."""
-    got_symbol: str | None = None
     has_thread_guard: bool = False
     """Whether the stack protector reads its guard from the thread's control block."""
 
@@ -98,3 +110,5 @@ class Platform(NamedTuple):
     eh_frame: str | None = None
     """The section for DWARF unwind tables, if they are what the platform unwinds by."""
     compact_unwind: str | None = None
+    resolved_pointers: Callable[[bytes], Sequence[tuple[int, int, int]]] = lambda eh_frame: ()
+    """The offset, size and value of each PC-relative pointer that may lack a relocation."""

@@ -1,10 +1,15 @@
 """ELF: the System V gABI, with the GNU, LLVM and Android extensions."""
 
+from typing import TYPE_CHECKING
+
 from bfdpy.arch import Arch
 from bfdpy.codec.source import Source
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import Format
 from bfdpy.model.registry import Backend
+
+if TYPE_CHECKING:
+    from bfdpy.model.platform import Platform
 
 
 def _open(source: Source) -> Binary:
@@ -19,4 +24,10 @@ def _new(arch: Arch) -> Binary:
     return Binary(new_object(arch))
 
 
-BACKENDS = (Backend(Format.ELF, lambda head: head.startswith(b"\x7fELF"), _open, _new),)
+def _platform(arch: Arch) -> "Platform":
+    from bfdpy.backends.elf.platform import describe
+
+    return describe(arch)
+
+
+BACKENDS = (Backend(Format.ELF, lambda head: head.startswith(b"\x7fELF"), _open, _new, _platform),)

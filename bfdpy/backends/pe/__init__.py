@@ -1,10 +1,15 @@
 """PE images and COFF objects: Microsoft's "PE Format", with the GNU and LLVM extensions."""
 
+from typing import TYPE_CHECKING
+
 from bfdpy.arch import Arch
 from bfdpy.codec.source import Source
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import Format
 from bfdpy.model.registry import Backend
+
+if TYPE_CHECKING:
+    from bfdpy.model.platform import Platform
 
 
 def _open_image(source: Source) -> Binary:
@@ -31,7 +36,19 @@ def _new(arch: Arch) -> Binary:
     return new_object(arch)
 
 
+def _platform(arch: Arch) -> "Platform":
+    from bfdpy.backends.pe.platform import describe
+
+    return describe(arch)
+
+
+def _from_image(image: Binary) -> Binary:
+    from bfdpy.backends.pe.efi import application
+
+    return _open_image(application(image))
+
+
 BACKENDS = (
-    Backend(Format.PE, lambda head: head.startswith(b"MZ"), _open_image),
-    Backend(Format.COFF, _is_object, _open_object, _new),
+    Backend(Format.PE, lambda head: head.startswith(b"MZ"), _open_image, from_image=_from_image),
+    Backend(Format.COFF, _is_object, _open_object, _new, _platform),
 )

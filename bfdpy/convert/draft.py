@@ -1,0 +1,219 @@
+"""An object on its way between two formats: plain columns that each pass reshapes.
+
+Sections and symbols keep the ids that they had in the source, and new ones follow. Nothing is
+renumbered before it is written. Fields hold zeros, since every addend is in the columns.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from bfdpy.codec.arrays import Array, Buffer
+from bfdpy.model import registry
+from bfdpy.model.binary import Binary
+from bfdpy.model.kinds import (
+    NO_ID,
+    USUAL_FLAGS,
+    Binding,
+    SectionFlag,
+    SectionKind,
+    SymbolKind,
+    Visibility,
+)
+from bfdpy.model.obstacles import Obstacle
+
+_NAMES_SHOWN = 5
+
+
+@dataclass(slots=True)
+class Piece:
+    """A section."""
+
+    name: str
+    kind: SectionKind
+    flags: frozenset[SectionFlag]
+    size: int
+    alignment: int = 1
+    group: int = NO_ID
+    is_kept: bool = True
+    dwarf: str | None = None
+    """Which DWARF section it is, as "info"."""
+    start: int = 0
+    """Where its bytes are in `Draft.data`."""
+    symbol: int = NO_ID
+    """The symbol of kind "section" that stands for it."""
+
+
+class Columns:
+    def append(self, count: int, **cells: Any) -> Array:
+        """Add rows, given a column or one value for every attribute. Returns their ids."""
+        first = len(self)
+        for name, old in vars(self).items() if count else ():
+            new = np.empty(count, old.dtype)
+            new[:] = np.array(cells[name], object) if old.dtype == object else cells[name]
+            setattr(self, name, np.concatenate([old, new]))
+        return np.arange(first, first + count)
+
+    def select(self, rows: Array) -> Self:
+        return type(self)(**{name: column[rows] for name, column in vars(self).items()})
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+
+@dataclass
+class SymbolColumns(Columns):
+    name: Array
+    section: Array
+    offset: Array
+    size: Array
+    binding: Array
+    kind: Array
+    visibility: Array
+    alignment: Array
+    is_kept: Array
+    """Whether it is written even if nothing refers to it."""
+
+
+@dataclass
+class RelocationColumns(Columns):
+    section: Array
+    offset: Array
+    symbol: Array
+    howto: Array
+    addend: Array
+    subtrahend: Array
+
+
+class Draft:
+    symbols: SymbolColumns
+    relocations: RelocationColumns
+
+    def __init__(self, source: Binary, result: Binary) -> None:
+        self.source, self.result, self.arch = source, result, source.arch
+        self.origin = registry.platform_of(source.format, self.arch)
+        self.target = registry.platform_of(result.format, self.arch)
+        self.data = bytearray()
+        self.sections: list[Piece] = []
+        self.left_out: list[str] = []
+        self.obstacles: list[Obstacle] = []
+
+    # Sections
+
+    def kept(self) -> list[tuple[int, Piece]]:
+        return [(id, piece) for id, piece in enumerate(self.sections) if piece.is_kept]
+
+    def by_section(self, values: Iterable[Any], dtype: type = np.bool_) -> Array:
+        """A column that a symbol's section indexes. Where that is none, it gives zero."""
+        return np.array([*values, 0, 0, 0, 0], dtype)
+
+    def of_kind(self, kind: SectionKind) -> Array:
+        return self.by_section(piece.kind == kind for piece in self.sections)
+
+    def contents(self, piece: Piece) -> bytes:
+        return bytes(memoryview(self.data)[piece.start : piece.start + piece.size])
+
+    def add_section(self, name: str, kind: SectionKind, data: Buffer, alignment: int) -> int:
+        piece = Piece(name, kind, USUAL_FLAGS[kind], len(data), alignment, start=len(self.data))
+        self.data += data
+        self.sections.append(piece)
+        id = len(self.sections) - 1
+        (piece.symbol,) = self.add_locals([name], id, 0, SymbolKind.SECTION)
+        return id
+
+    def leave_out(self, piece: Piece) -> None:
+        piece.is_kept = False
+        if piece.size:
+            self.left_out.append(piece.name)
+
+    # Symbols
+
+    def add_locals(self, names: list[str], section: Any, offset: Any, kind: SymbolKind) -> Array:
+        return self.symbols.append(
+            len(names),
+            name=names,
+            section=section,
+            offset=offset,
+            size=0,
+            binding=Binding.LOCAL,
+            kind=kind,
+            visibility=Visibility.DEFAULT,
+            alignment=0,
+            is_kept=False,
+        )
+
+    def labels_at(self, sections: Array, offsets: Array) -> Array:
+        """A local symbol for each place."""
+        span = int(offsets.max(initial=0)) + 1
+        places, inverse = np.unique(sections * span + offsets, return_inverse=True)
+        first = len(self.symbols)
+        names = [f"{self.target.label}{first + index}" for index in range(len(places))]
+        labels: Array = self.add_locals(names, *np.divmod(places, span), SymbolKind.NONE)[inverse]
+        return labels
+
+    def section_symbols(self) -> Array:
+        return self.by_section((piece.symbol for piece in self.sections), np.int64)
+
+    # Relocations. `rows` are indices or a mask.
+
+    def rows_of(self, *kinds: str) -> Array:
+        wanted = np.array([howto.kind in kinds for howto in self.arch.howtos])
+        return np.flatnonzero(wanted[self.relocations.howto])
+
+    def positions(self, rows: Array) -> Array:
+        starts = self.by_section((piece.start for piece in self.sections), np.int64)
+        found: Array = starts[self.relocations.section[rows]] + self.relocations.offset[rows]
+        return found
+
+    def add_relocations(
+        self, section: Any, offset: Array, kind: str, symbol: Any, addend: Any
+    ) -> None:
+        self.relocations.append(
+            len(offset),
+            section=section,
+            offset=offset,
+            symbol=symbol,
+            howto=self.arch.howto_index[kind],
+            addend=addend,
+            subtrahend=NO_ID,
+        )
+
+    def drop_relocations(self, rows: Array) -> None:
+        stays = np.ones(len(self.relocations), np.bool_)
+        stays[rows] = False
+        if not stays.all():
+            self.relocations = self.relocations.select(stays)
+
+    def count_from_sections(self, rows: Array) -> None:
+        """Refer to the sections of these rows' symbols, which must be in one."""
+        relocations = self.relocations
+        symbols = relocations.symbol[rows]
+        relocations.addend[rows] += self.symbols.offset[symbols]
+        relocations.symbol[rows] = self.section_symbols()[self.symbols.section[symbols]]
+
+    def set_kind(self, rows: Array, kind: str) -> None:
+        self.relocations.howto[rows] = self.arch.howto_index[kind]
+
+    # Obstacles
+
+    def refuse(self, problem: str, remedy: str) -> None:
+        self.obstacles.append(Obstacle(problem, remedy))
+
+    def refuse_names(self, names: Iterable[str], problem: str, remedy: str) -> None:
+        if distinct := list(dict.fromkeys(names)):
+            more = len(distinct) - _NAMES_SHOWN
+            shown = ", ".join(map(repr, distinct[:_NAMES_SHOWN]))
+            self.refuse(f"{problem}: {shown}" + f" and {more} more" * (more > 0), remedy)
+
+    def refuse_rows(self, rows: Array, problem: str, remedy: str) -> None:
+        """Also drops them, so that no later pass reports them again."""
+        found = self.relocations.select(rows)
+        if len(found):
+            kind = self.arch.howtos[found.howto[0]].kind
+            place = f"{self.sections[found.section[0]].name!r}+{found.offset[0]:#x}"
+            name = self.symbols.name[found.symbol[0]] if found.symbol[0] != NO_ID else ""
+            more = f", and {len(found) - 1} more" * (len(found) > 1)
+            self.refuse(f"{problem}: {kind} at {place} against {name!r}{more}", remedy)
+            self.drop_relocations(rows)

@@ -1,0 +1,75 @@
+"""DWARF's references from one of its sections to another.
+
+A linker that joins these sections needs a relocation for each. One that leaves them in the objects
+takes plain numbers.
+"""
+
+import numpy as np
+
+from bfdpy.codec.arrays import words
+from bfdpy.codec.source import Source
+from bfdpy.convert.draft import Draft
+from bfdpy.convert.relocations import store_constants
+from bfdpy.errors import FormatError
+from bfdpy.model.kinds import SectionKind
+
+_CUT_SHORT = {
+    "str_offs": "str_offsets",
+    "gnu_pubn": "gnu_pubnames",
+    "gnu_pubt": "gnu_pubtypes",
+}
+
+
+def recover_references(draft: Draft) -> None:
+    """Give relocations to the offsets that the source has as plain numbers."""
+    pieces = {id: piece for id, piece in draft.kept() if piece.dwarf}
+    if draft.origin.dwarf_reference or not pieces:
+        return
+    from bfdpy.convert import dwarf_offsets
+
+    for piece in pieces.values():
+        piece.dwarf = _CUT_SHORT.get(str(piece.dwarf), piece.dwarf)
+        if piece.dwarf not in dwarf_offsets.UNDERSTOOD:
+            draft.leave_out(piece)
+    draft.drop_relocations(
+        draft.by_section(not each.is_kept for each in draft.sections)[draft.relocations.section]
+    )
+    ids = {str(piece.dwarf): id for id, piece in pieces.items() if piece.is_kept}
+    sources = {
+        name: Source(draft.contents(pieces[id]), f"{draft.source.name}({pieces[id].name})")
+        for name, id in ids.items()
+    }
+    try:
+        found = dwarf_offsets.find(sources, draft.arch.byteorder)
+    except FormatError as error:
+        draft.refuse(f"its DWARF cannot be followed: {error}", "strip the debug sections")
+        return
+    for (name, target), places in found.items():
+        if target in ids:
+            offsets = np.array(places)
+            fields = words(draft.data, dwarf_offsets.OFFSET_SIZE, draft.arch.byteorder)
+            at = pieces[ids[name]].start + offsets
+            draft.add_relocations(
+                ids[name], offsets, "abs32", pieces[ids[target]].symbol, fields[at]
+            )
+            fields[at] = 0
+            del fields  # While a view exists, the buffer cannot grow.
+
+
+def restate_references(draft: Draft) -> None:
+    relocations, symbols, is_debug = (
+        draft.relocations,
+        draft.symbols,
+        draft.of_kind(SectionKind.DEBUG),
+    )
+    is_offset = is_debug[relocations.section] & is_debug[symbols.section][relocations.symbol]
+    rows = draft.rows_of("abs32", "abs64", "section_relative32")
+    rows = rows[is_offset[rows]]
+    kind = draft.target.dwarf_reference
+    if kind is None:
+        store_constants(
+            draft, rows, symbols.offset[relocations.symbol[rows]] + relocations.addend[rows]
+        )
+    else:  # The low half serves 64-bit DWARF too, where it comes first.
+        is_wide = relocations.howto[rows] == draft.arch.howto_index["abs64"]
+        draft.set_kind(rows[~is_wide] if kind == "abs32" else rows, kind)

@@ -1,0 +1,88 @@
+"""The names of sections, and joining those that the target cannot keep apart."""
+
+import re
+
+import numpy as np
+
+from bfdpy.codec import strings
+from bfdpy.codec.arrays import align_up
+from bfdpy.convert.draft import Draft, Piece
+from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, ZERO_FILLED, SectionFlag, SectionKind
+
+_PACKED = (SectionKind.DEBUG, SectionKind.UNWIND)  # A reader would take padding for an entry.
+
+
+def name_sections(draft: Draft, signatures: dict[int, str]) -> None:
+    """`signatures` are the names of the groups."""
+    relocations, origin, target = draft.relocations, draft.origin, draft.target
+    has_pointers = np.zeros(len(draft.sections), np.bool_)
+    has_pointers[relocations.section[draft.rows_of(f"abs{draft.arch.bits}")]] = True
+    for id, piece in draft.kept():
+        if piece.dwarf is not None:
+            piece.name = f"{target.dwarf_prefix}{piece.dwarf}"[: target.longest_name]
+        elif piece.kind in target.section_names:
+            is_constant = piece.kind == SectionKind.RODATA or (
+                piece.kind == SectionKind.DATA
+                and re.fullmatch(origin.constant_sections, piece.name)
+            )
+            _rename(
+                draft, piece, bool(is_constant and has_pointers[id]), signatures.get(piece.group)
+            )
+
+
+def _rename(draft: Draft, piece: Piece, holds_pointers: bool, signature: str | None) -> None:
+    target, name = draft.target, draft.target.section_names[piece.kind]
+    if holds_pointers:
+        name, piece.kind = target.pointer_section
+        piece.flags = USUAL_FLAGS[piece.kind] | piece.flags & {SectionFlag.RETAIN}
+    if usual := re.fullmatch(draft.origin.usual_sections, piece.name):
+        suffix = signature or usual["suffix"]
+        piece.name = name + target.separator + suffix if target.separator and suffix else name
+    elif not _keeps_its_meaning(draft, piece):
+        draft.left_out.append(f"the name of {piece.name}, which is now in {name}")
+        piece.name = name
+
+
+def _keeps_its_meaning(draft: Draft, piece: Piece) -> bool:
+    target, name = draft.target, piece.name
+    if target.longest_name and len(strings.encode(name)) > target.longest_name:
+        return False
+    special = [target.usual_sections, target.unused_sections, target.reserved_sections]
+    special += [refusal.pattern for refusal in target.refused_sections]
+    is_special = any(re.fullmatch(pattern, name) for pattern in special)
+    return bool(name) and not is_special and not target.list_named(name, piece.kind)
+
+
+def join_sections(draft: Draft) -> None:
+    if draft.target.separator:
+        return
+    alike: dict[object, list[int]] = {}
+    for id, piece in draft.kept():
+        if piece.group == NO_ID:
+            key = piece.name, piece.kind, piece.flags - {SectionFlag.RETAIN}
+            alike.setdefault(key, []).append(id)
+    homes, bases = np.arange(len(draft.sections)), np.zeros(len(draft.sections), np.int64)
+    for ids in alike.values():
+        if len(ids) > 1:
+            homes[ids], bases[ids] = ids[0], _join(draft, [draft.sections[id] for id in ids])
+    for columns in (draft.symbols, draft.relocations):
+        rows = np.flatnonzero(columns.section >= 0)
+        columns.offset[rows] += bases[columns.section[rows]]
+        columns.section[rows] = homes[columns.section[rows]]
+
+
+def _join(draft: Draft, pieces: list[Piece]) -> list[int]:
+    """Make the first hold them all, and return where each starts in it."""
+    whole, start, size, bases = pieces[0], len(draft.data), 0, []
+    for piece in pieces:
+        bases.append(size if piece.kind in _PACKED else align_up(size, piece.alignment))
+        if piece.kind not in ZERO_FILLED:
+            draft.source.source.check_limit("expanded_bytes", bases[-1], 0, "alignment")
+            draft.data += bytes(bases[-1] - size) + draft.contents(piece)
+        size, piece.is_kept = bases[-1] + piece.size, piece is whole
+        whole.alignment, whole.flags = (
+            max(whole.alignment, piece.alignment),
+            whole.flags | piece.flags,
+        )
+    whole.start, whole.size = start, size
+    return bases

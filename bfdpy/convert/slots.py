@@ -1,0 +1,93 @@
+"""Pointers that only one of the two linkers would make: GOT entries and import slots."""
+
+import numpy as np
+
+from bfdpy.codec.arrays import Array
+from bfdpy.convert.draft import Draft
+from bfdpy.convert.relocations import is_supported
+from bfdpy.model.kinds import UNDEFINED, Binding, SymbolKind
+
+_TO_OWN_SLOT = {
+    "got_pcrel32": "pcrel32",
+    "got_pcrel32_relax": "pcrel32",
+    "got_pcrel32_relax_rex": "pcrel32",
+    "got_abs64": "abs64",
+    "got_page21": "page21",
+    "got_lo12": "lo12_ldst64",
+    "got_literal19": "literal19",
+    "got32": "gotoff32",
+    "got32_relax": "gotoff32",
+}
+"""For a kind that asks for a slot, the one that refers to a slot of the object's own."""
+
+
+def _slots_for(draft: Draft, targets: Array) -> tuple[int, Array]:
+    """A new section with a pointer to each symbol, and where each is."""
+    word = draft.arch.bits // 8
+    section = draft.add_section(*draft.target.pointer_section, bytes(word * len(targets)), word)
+    offsets = word * np.arange(len(targets))
+    draft.add_relocations(section, offsets, f"abs{draft.arch.bits}", targets, 0)
+    return section, offsets
+
+
+def define_import_slots(draft: Draft) -> None:
+    symbols, prefix = draft.symbols, draft.origin.import_prefix
+    if not prefix or prefix == draft.target.import_prefix:
+        return
+    undefined = np.flatnonzero(symbols.section == UNDEFINED).tolist()
+    slots = np.array([id for id in undefined if symbols.name[id].startswith(prefix)], np.int64)
+    if not len(slots):
+        return
+    names = [name.removeprefix(prefix) for name in symbols.name[slots]]
+    visible = np.flatnonzero(symbols.is_kept & (symbols.binding != Binding.LOCAL))
+    known = dict(zip(symbols.name[visible], visible.tolist(), strict=True))
+    missing = [name for name in dict.fromkeys(names) if name not in known]
+    added = draft.add_locals(missing, UNDEFINED, 0, SymbolKind.NONE)
+    symbols.binding[added] = Binding.GLOBAL
+    known |= zip(missing, added.tolist(), strict=True)
+    section, offsets = _slots_for(draft, np.array([known[name] for name in names]))
+    symbols.section[slots], symbols.offset[slots] = section, offsets
+    symbols.binding[slots] = Binding.LOCAL
+
+
+def define_got_slots(draft: Draft) -> None:
+    if is_supported(draft, "got_pcrel32"):
+        draft.set_kind(draft.rows_of(*_unsupported(draft, "got_pcrel32_")), "got_pcrel32")
+    kinds = _unsupported(draft, "got")
+    rows = draft.rows_of(*kinds)
+    if len(rows):
+        targets, index = np.unique(draft.relocations.symbol[rows], return_inverse=True)
+        section, offsets = _slots_for(draft, targets)
+        draft.relocations.symbol[rows] = draft.sections[section].symbol
+        draft.relocations.addend[rows] += offsets[index]
+        for kind in kinds:
+            _refer_to_slots(draft, kind)
+    _count_from_image_base(draft)
+
+
+def _unsupported(draft: Draft, prefix: str) -> list[str]:
+    known = (kind for kind in _TO_OWN_SLOT if kind in draft.arch.howto_index)
+    return [kind for kind in known if kind.startswith(prefix) and not is_supported(draft, kind)]
+
+
+def _refer_to_slots(draft: Draft, kind: str) -> None:
+    rows, expression = draft.rows_of(kind), draft.arch.howto(kind).expression
+    if not len(rows):
+        return
+    draft.set_kind(rows, _TO_OWN_SLOT[kind])
+    if expression and "PREVIOUS" in expression.terms:
+        # Whether the GOT's address is taken away depends on the instruction.
+        before = np.frombuffer(draft.data, np.uint8)[draft.positions(rows) - 1].astype(np.uint64)
+        terms = dict.fromkeys(expression.terms, np.zeros_like(before))
+        values = expression.evaluate(terms | {"GOT": np.ones_like(before), "PREVIOUS": before})
+        draft.set_kind(rows[values == 0], f"abs{draft.arch.bits}")
+
+
+def _count_from_image_base(draft: Draft) -> None:
+    """Code that counts from the GOT works with any fixed place, so the image's base will do."""
+    distances, bases = draft.rows_of("gotoff32"), draft.rows_of("gotpc32")
+    if draft.target.image_base and len(distances) + len(bases):
+        (base,) = draft.add_locals([draft.target.image_base], UNDEFINED, 0, SymbolKind.NONE)
+        draft.symbols.binding[base], draft.relocations.symbol[bases] = Binding.GLOBAL, base
+        draft.set_kind(bases, "pcrel32")
+        draft.set_kind(distances, "image_relative32")

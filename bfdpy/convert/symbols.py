@@ -1,0 +1,128 @@
+"""The names and bindings of symbols, and the groups that they name."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from bfdpy.codec.arrays import Array, groups
+from bfdpy.convert.draft import Draft
+from bfdpy.model.kinds import (
+    ELSEWHERE,
+    NO_ID,
+    UNDEFINED,
+    Binding,
+    SectionKind,
+    Selection,
+    SymbolKind,
+    Visibility,
+)
+
+_NOT_THINGS = (SymbolKind.SECTION, SymbolKind.FILE, SymbolKind.DEBUG)
+_PORTABLE_KINDS = (SymbolKind.FUNCTION, SymbolKind.DATA, SymbolKind.SECTION)
+
+
+class Signature(NamedTuple):
+    symbol: int
+    name: str
+
+
+def _among(cells: Array, values: tuple[object, ...]) -> Array:
+    return np.fromiter(map(frozenset(values).__contains__, cells.tolist()), np.bool_, len(cells))
+
+
+def _matching(names: Array, pattern: str) -> Array:
+    return np.fromiter(map(bool, map(re.compile(pattern).fullmatch, names.tolist())), np.bool_)
+
+
+def choose_symbols(draft: Draft) -> None:
+    """Settle which stay for their own sake, in terms that every format has."""
+    symbols, table = draft.symbols, draft.source.native.symbol_table
+    is_private = _matching(symbols.name, draft.origin.private_symbols)
+    symbols.binding[is_private & (symbols.section != UNDEFINED)] = Binding.LOCAL
+    is_local = symbols.binding == Binding.LOCAL
+    is_label = np.array([name.startswith(table.label_prefixes) for name in symbols.name], np.bool_)
+    symbols.is_kept &= ~(is_private | is_local & is_label | _among(symbols.kind, _NOT_THINGS))
+    symbols.is_kept &= symbols.name != ""
+
+    is_hidden = _among(symbols.visibility, (Visibility.HIDDEN, Visibility.INTERNAL))
+    symbols.visibility.fill(Visibility.DEFAULT)
+    symbols.visibility[is_hidden & ~is_local & (symbols.section != UNDEFINED)] = Visibility.HIDDEN
+    symbols.kind[~_among(symbols.kind, _PORTABLE_KINDS)] = SymbolKind.NONE
+    if not symbols.size[symbols.section >= 0].any():
+        _guess_sizes(draft)
+
+
+def _guess_sizes(draft: Draft) -> None:
+    """Each reaches to the next. Linkers need a variable's size to copy it out of a library."""
+    symbols = draft.symbols
+    ids = np.flatnonzero(symbols.is_kept & (symbols.section >= 0))
+    sizes = draft.by_section((piece.size for piece in draft.sections), np.int64)
+    ends = sizes.cumsum()
+    places = (ends - sizes)[symbols.section[ids]] + symbols.offset[ids]
+    bounds = np.unique(np.concatenate([places, ends]))
+    following = bounds[bounds.searchsorted(places, "right").clip(max=len(bounds) - 1)]
+    symbols.size[ids] = (np.minimum(following, ends[symbols.section[ids]]) - places).clip(min=0)
+
+
+def rename_symbols(draft: Draft) -> None:
+    """Give each the name that the target's C compiler would."""
+    symbols = draft.symbols
+    old, new = (each.native.symbol_table.name_prefix for each in (draft.source, draft.result))
+    decorated = re.compile(draft.origin.decorated_symbols).fullmatch
+    ids = np.flatnonzero(symbols.kind != SymbolKind.SECTION)
+    symbols.name[ids] = [
+        new + (found[1] if (found := decorated(name)) else name.removeprefix(old) or name)
+        for name in symbols.name[ids].tolist()
+    ]
+    visible = symbols.is_kept & (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)
+    draft.refuse_names(
+        (name for name, count in Counter(symbols.name[visible].tolist()).items() if count > 1),
+        "several symbols would get one name",
+        "rename all but one",
+    )
+
+
+def carry_groups(draft: Draft) -> dict[int, Signature]:
+    """Keep the groups that stand for a visible symbol, and weaken symbols where that is how."""
+    symbols, table, target = draft.symbols, draft.source.native.group_table, draft.target
+    group_of = draft.by_section((piece.group + 1 for piece in draft.sections), np.int64) - 1
+    owners = np.where(symbols.binding != Binding.LOCAL, group_of[symbols.section], NO_ID)
+    signatures, largest = {}, []
+    for group, ids in groups(owners):
+        if group == NO_ID or table.selection[group] in (Selection.UNIQUE, Selection.ALL):
+            continue
+        if table.selection[group] == Selection.LARGEST:
+            largest.append(table.name[group])
+        is_weak = target.has_weak_groups or not target.has_groups
+        symbols.binding[ids] = Binding.WEAK if is_weak else Binding.GLOBAL
+        id = table.symbol[group] if table.symbol[group] in ids else int(ids[0])
+        if target.has_groups:
+            signatures[group] = Signature(id, symbols.name[id])
+    problem = "only the source's linkers keep the largest of several definitions"
+    draft.refuse_names(largest, problem, "compile with /GR- or -fno-rtti")
+    for piece in draft.sections:
+        piece.group = piece.group if piece.group in signatures else NO_ID
+    return signatures
+
+
+def check_references(draft: Draft) -> None:
+    """Nothing may need what was left out."""
+    symbols, sections = draft.symbols, draft.sections
+    is_gone = draft.by_section(not piece.is_kept for piece in sections)[symbols.section]
+    is_gone |= symbols.section == ELSEWHERE
+    remedy = "define it in a loaded section"
+    draft.refuse_names(
+        symbols.name[is_gone & symbols.is_kept & (symbols.binding != Binding.LOCAL)],
+        "a symbol is an alias, or in a section that is left out",
+        remedy,
+    )
+    symbols.is_kept &= ~is_gone
+    is_gone = np.append(is_gone, False)
+    dangling = is_gone[draft.relocations.symbol] | is_gone[draft.relocations.subtrahend]
+    in_debug = draft.of_kind(SectionKind.DEBUG)[draft.relocations.section]
+    if (dangling & in_debug).any():  # Linkers too leave zero for what they discard.
+        draft.drop_relocations(dangling & in_debug)
+        dangling = dangling[~(dangling & in_debug)]
+    draft.refuse_rows(dangling, "the target of a relocation is left out", remedy)
