@@ -133,11 +133,15 @@ def test_stripped_objects_give_the_same_answer(cpu, linker):
     assert answer(again, cpu, linker, "-dead_strip") == ANSWER
 
 
+@pytest.mark.parametrize("is_prelinked", [False, True])
 @pytest.mark.parametrize(("cpu", "linker"), TARGETS)
-def test_unwind_data_follows_its_functions(cpu, linker, tmp_path):
+def test_unwind_data_follows_its_functions(cpu, linker, is_prelinked, tmp_path):
     function = ".globl _{0}\n_{0}: .cfi_startproc\n ret\n .cfi_escape 0x2e, 0\n .cfi_endproc\n"
     other = ".section __TEXT,__other,regular,pure_instructions\n"
-    binary = scramble(assemble(function.format("first") + other + function.format("second"), cpu))
+    binary = assemble(function.format("first") + other + function.format("second"), cpu)
+    if is_prelinked:
+        binary = bfdpy.open_binary(link("ld64", cpu, (binary.to_bytes(),), "-r", version="10.14"))
+    scramble(binary)
     data = link(linker, cpu, (binary.to_bytes(),), "-dylib", version="10.14")
     (tmp_path / "image").write_bytes(data)
     text = run("llvm-objdump", "--dwarf=frames", tmp_path / "image")

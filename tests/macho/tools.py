@@ -44,7 +44,7 @@ def link(linker, cpu, inputs, *flags, version="11.0"):
             Path(folder, name).write_bytes(data)
         program = f"{APPLE}ld" if linker == "ld64" else "ld64.lld"
         platform = ("-platform_version", "macos", version, version)
-        system = () if {"-static", "-kext"} & set(flags) else ("-L.", "-lSystem")
+        system = () if {"-static", "-kext", "-r"} & set(flags) else ("-L.", "-lSystem")
         run(
             program, "-arch", CPUS[cpu], *platform, *names, *system, *flags, "-o", "out", cwd=folder
         )

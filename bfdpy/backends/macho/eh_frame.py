@@ -4,7 +4,7 @@ Assemblers may work out a PC-relative one themselves and leave no relocation, si
 parses the section anyway. It must then be worked out anew when sections move.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from bfdpy.codec.arrays import ByteOrder
@@ -53,12 +53,16 @@ class _Reader(Cursor):
             self.found.append(Pointer(offset, size, value))
 
 
-def relative_pointers(source: Source, pointer_size: int, byteorder: ByteOrder) -> list[Pointer]:
-    """`source` is the section's contents."""
+def relative_pointers(
+    source: Source, pointer_size: int, byteorder: ByteOrder, relocated: Container[int]
+) -> list[Pointer]:
+    """`source` is the section's contents, and `relocated` the offsets of its relocations."""
     reader = _Reader(source, 0, source.size, "__eh_frame")
     reader.byteorder, reader.pointer_size, reader.found = byteorder, pointer_size, []
     cies: dict[int, _Encodings] = {}
     for start in _entries(reader):
+        if reader.position in relocated:  # `ld -r` relocates every pointer, even that to the CIE.
+            continue
         back = reader.number(_WORD)
         if not back:
             cies[start] = _cie(reader)

@@ -182,12 +182,13 @@ def bare_pointers(file: "MachOFile") -> list[BarePointer]:
 
 def _candidates(file: "MachOFile") -> Iterator[BarePointer]:
     sections, size, order = file.section_table, file.schemas.pointer_size, file.arch.byteorder
-    starts = sections.records["addr"].tolist()
+    starts, table = sections.records["addr"].tolist(), file.relocation_table
     found: list[tuple[int, int, int, bool, int]] = []
     for id, sectname in enumerate(sections.records["sectname"].tolist()):
         if sectname.rstrip(b"\0") == EH_FRAME.encode() and sections.is_listed(id):
             data = Source(sections.data(id), file.source.name)
-            for at, width, value in eh_frame.relative_pointers(data, size, order):
+            relocated = set(table.array("offset")[table.array("section") == id].tolist())
+            for at, width, value in eh_frame.relative_pointers(data, size, order, relocated):
                 found.append((id, at, width, True, (starts[id] + at + value) % (1 << 64)))
     for id, entries in _indirect_parts(file):
         values = words(sections.data(id), size, order)[::size].tolist()
