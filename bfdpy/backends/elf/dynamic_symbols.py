@@ -168,11 +168,13 @@ class DynamicSymbols(ElfSymbols):
         self.file.export_table.prepare_columns()
 
     def put(self, id: int, **cells: Any) -> None:
-        was_local = self.binding[id] == Binding.LOCAL
+        was_exported = self._is_exported(id)
         super().put(id, **cells)
-        becomes_other = "section" in cells or was_local != (self.binding[id] == Binding.LOCAL)
-        self.renamed = self.renamed or "name" in cells or becomes_other
+        self.renamed = self.renamed or "name" in cells or was_exported != self._is_exported(id)
         self._update_views([id])
+
+    def _is_exported(self, id: int) -> bool:
+        return bool(self.is_defined[id] and self.binding[id] != Binding.LOCAL)
 
     def move(self, id: int, section: int, offset: int) -> None:
         self.check_editable()

@@ -14,7 +14,7 @@ from bfdpy.backends.elf.headers import Headers
 from bfdpy.backends.elf.imports import ElfImports
 from bfdpy.backends.elf.loader_tables import encoded_spans
 from bfdpy.backends.elf.machines import arch_of
-from bfdpy.backends.elf.notes import Notes
+from bfdpy.backends.elf.notes import Area, Notes, loaded_areas
 from bfdpy.backends.elf.relocations import ElfRelocations
 from bfdpy.backends.elf.sections import ElfSections
 from bfdpy.backends.elf.segments import ElfSegments, ProgramHeaders
@@ -68,9 +68,13 @@ class ElfFile(NativeFile):
     def hash_tables(self) -> HashTables:
         return HashTables(self)
 
-    @lazy
+    @property
     def notes(self) -> Notes:
         return Notes(self)
+
+    @lazy
+    def note_areas(self) -> list[Area]:
+        return list(loaded_areas(self))
 
     @lazy
     def section_table(self) -> ElfSections:

@@ -142,11 +142,11 @@ def _bucket_count(symbols: int, old: int) -> int:
     return old if old and symbols <= 8 * old else symbols // 4 | 1
 
 
-def build_sysv(names: Sequence[str], old: SysvHash | None = None) -> SysvHash:
-    """For every symbol of the table, the null one too."""
+def build_sysv(names: Sequence[str], old: SysvHash | None = None, first: int = 1) -> SysvHash:
+    """Takes every symbol of the table. Those before the `first` cannot be looked up."""
     count = _bucket_count(len(names), len(old.buckets) if old else 0)
     buckets, chains = [0] * count, [0] * len(names)
-    for index in range(1, len(names)):
+    for index in range(first, len(names)):
         bucket = sysv_hash(names[index]) % len(buckets)
         chains[index], buckets[bucket] = buckets[bucket], index
     return SysvHash(np.array(buckets), np.array(chains))

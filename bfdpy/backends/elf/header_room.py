@@ -1,18 +1,20 @@
 """Room for more program headers.
 
-They belong right behind the file header. GNU strip keeps no other arrangement intact, and Linux
-before 5.18 and qemu tell a program where they are by adding `e_phoff` to its first address. So in
-order of preference:
+Linux before 5.18, qemu and static glibc find a program's headers by adding `e_phoff` to its first
+address, and strip moves whatever it can. So they are best kept early. In order of preference:
 
 1. they grow into padding;
 2. they push aside the tables that follow them;
 3. a program at a fixed address gets a new first page for them;
-4. they move to the segment of tables.
+4. a static one gives up its PT_PHDR;
+5. they get a segment of their own, right behind the first;
+6. they move to the segment of tables.
 """
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import placement, segments
-from bfdpy.backends.elf.image_plan import Bundle, ImagePlan
+from bfdpy.backends.elf.image_plan import Bundle, ImagePlan, point
+from bfdpy.codec.arrays import align_up
 from bfdpy.codec.schema import Record
 
 _MOST_PADDING = 0x1000
@@ -20,19 +22,71 @@ _LOWEST_MAPPING = 0x10000  # Linux's usual vm.mmap_min_addr.
 
 
 def make_room(plan: ImagePlan) -> None:
-    count = len(plan.headers) + plan.needs_segment
-    if plan.moves_headers or count <= len(plan.file.opened.segments):
-        return
-    if not (_claim(plan, count, may_evict=False) or _claim(plan, len(plan.headers) + 1)):
-        plan.lowering = _lowering(plan, count)
-        plan.moves_headers = not plan.lowering
+    if plan.moves_headers:
+        plan.moves_headers = not _bring_back(plan)
+    elif not _fit_in_place(plan):
+        plan.lowering = _lowering(plan, len(plan.headers) + plan.needs_segment)
+        plan.moves_headers = not (plan.lowering or _fit_without_self(plan) or _insert_segment(plan))
 
 
-def _claim(plan: ImagePlan, count: int, may_evict: bool = True) -> bool:
-    """Take the bytes for that many headers, if they are free or can be freed."""
-    start = plan.phoff + plan.file.opened.segments.nbytes
-    end = plan.phoff + count * plan.header_size
-    home = next((load for load in plan.loads if segments.stores(load, plan.phoff)), None)
+def _bring_back(plan: ImagePlan) -> bool:
+    """patchelf moves the headers to the end, which only a library survives once it is stripped."""
+    sections, start = plan.file.section_table, plan.file.header.e_ehsize
+    if not (plan.is_program and len(sections) and plan.loads[0].p_offset == 0):
+        return False
+    unused = min((offset for offset in sections.file_offset if offset), default=start)
+    if not _claim(plan, start, max(unused, start), len(plan.headers) + 1):
+        return False
+    plan.point_at_headers(plan.loads[0].p_vaddr + start, start)
+    return True
+
+
+def _fit_in_place(plan: ImagePlan) -> bool:
+    count, old = len(plan.headers) + plan.needs_segment, plan.file.opened.segments
+    start = plan.phoff + old.nbytes
+    return (
+        count <= len(old)
+        or _claim(plan, plan.phoff, start, count, may_evict=False)
+        or _claim(plan, plan.phoff, start, len(plan.headers) + 1)
+    )
+
+
+def _fit_without_self(plan: ImagePlan) -> bool:
+    """PT_PHDR tells a program where it was loaded, which a static one at a fixed address knows."""
+    file, headers = plan.file, plan.headers
+    if file.header.e_type != elf.ET_EXEC or file.interpreter or file.opened.dynamic_span:
+        return False
+    plan.headers = [header for header in headers if header.p_type != elf.PT_PHDR]
+    if not (fits := _fit_in_place(plan)):
+        plan.headers = headers
+    return fits
+
+
+def _insert_segment(plan: ImagePlan) -> bool:
+    """Linkers leave the rest of the first segment's last page unused in memory."""
+    first, *others = plan.loads
+    page, word = placement.page_size(plan.file), plan.file.arch.bits // 8
+    if not (plan.is_program and others and len(plan.file.section_table)):
+        return False
+    address = align_up(first.p_vaddr + first.p_memsz, word)
+    count = len(plan.headers) + plan.needs_segment + 1
+    size = count * plan.header_size
+    if first.p_filesz != first.p_memsz or address + size > others[0].p_vaddr // page * page:
+        return False
+    if not segments.stores(first, plan.phoff):
+        return False
+    offset = first.p_offset + address - first.p_vaddr
+    plan.inserted = plan.new_header(**vars(first))
+    point(plan.inserted, address, offset, size)
+    plan.headers.insert(plan.headers.index(first) + 1, plan.inserted)
+    plan.point_at_headers(address, offset)
+    return True
+
+
+def _claim(plan: ImagePlan, phoff: int, start: int, count: int, may_evict: bool = True) -> bool:
+    """Make room for headers at `phoff`. The bytes up to `start` are theirs already."""
+    end = max(phoff + count * plan.header_size, start)
+    home = next((load for load in plan.loads if segments.stores(load, phoff)), None)
     if home is None or not _can_reach(plan, home, end) or not _is_spare(plan, home, start, end):
         return False
     in_the_way = [bundle for bundle in plan.staying if _is_within(bundle, start, end)]
@@ -64,8 +118,9 @@ def _can_reach(plan: ImagePlan, home: Record, end: int) -> bool:
 def _is_spare(plan: ImagePlan, home: Record, start: int, end: int) -> bool:
     """Whether these bytes hold only tables and padding."""
     file, opened = plan.file, plan.file.opened
-    others = set(range(len(opened.sections))) - {table.section for table in plan.tables}
-    if any(_overlap(*opened.section_span(id, "sh_offset"), start, end) for id in others):
+    sections = file.section_table
+    others = set(range(1, sections.count)) - {table.section for table in plan.tables}
+    if any(_overlap(sections.file_offset[id], sections.file_size[id], start, end) for id in others):
         return False
     tables = [table.old[1:] for table in plan.tables if table.old]
     tables.append((opened.header.e_shoff, opened.sections.nbytes))
@@ -95,7 +150,8 @@ def _lowering(plan: ImagePlan, count: int) -> int:
     is_possible = (
         plan.file.header.e_type == elf.ET_EXEC
         and first.p_offset == 0
+        and plan.phoff == len(bytes(plan.file.header))
         and min(first.p_vaddr, first.p_paddr) - page >= _LOWEST_MAPPING
-        and len(bytes(plan.file.header)) + count * plan.header_size <= page
+        and plan.phoff + count * plan.header_size <= page
     )
     return page if is_possible else 0

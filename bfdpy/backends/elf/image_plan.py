@@ -42,6 +42,18 @@ class ImagePlan:
         """Whether the program headers go with the moving tables."""
         self.lowering = 0
         """How many bytes the first segment grows by at its start, to hold new headers."""
+        self.inserted: Record | None = None
+        """A new segment behind the first, which holds only the program headers."""
+
+    def point_at_headers(self, address: int, offset: int) -> None:
+        self.phoff = offset
+        for header in self.headers:
+            if header.p_type == elf.PT_PHDR:
+                point(header, address, offset, 0)  # Its size is known last.
+
+    @property
+    def is_program(self) -> bool:
+        return self.file.kind == "executable" or self.file.interpreter is not None
 
     def new_header(self, **fields: int) -> Record:
         return new_record(schemas.phdr(*self.file.shape), None, **fields)
@@ -85,6 +97,13 @@ class ImagePlan:
                 free.difference_update(rest)
                 bundles.append(rest)
         return bundles
+
+
+def point(header: Record, address: int, offset: int, size: int) -> None:
+    if header.p_vaddr != address:
+        header.p_vaddr = header.p_paddr = address
+    header.p_offset = offset
+    header.p_filesz = header.p_memsz = size
 
 
 def is_edited(bundle: Bundle) -> bool:

@@ -78,8 +78,12 @@ class LoaderTable:
 
 
 def loader_tables(file: "ElfFile") -> list[LoaderTable]:
-    rows = file.opened.sections[["sh_addr", "sh_type", "sh_size", "sh_addralign"]].tolist()
-    headers = {row[:2]: _Header(id, *row[2:]) for id, row in enumerate(rows) if row[2]}
+    sections, types = file.section_table, file.section_table.values("sh_type")
+    headers = {
+        (sections.address[id], types[id]): _Header(id, sections.size[id], sections.alignment[id])
+        for id in sections.ids
+        if sections.file_size[id] and sections.is_loaded(id)
+    }
     tables = [
         *_segment_tables(file, headers),
         *_tagged_tables(file, headers),

@@ -1,7 +1,7 @@
 """Notes: `binary.native.notes`. gABI chapter 5, "Note Section"."""
 
-import weakref
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -43,8 +43,8 @@ class Area:
 
 class Notes:
     def __init__(self, file: "ElfFile") -> None:
-        self._file: ElfFile = weakref.proxy(file)
-        self.areas = list(_loaded_areas(file))
+        self._file = file
+        self.areas = file.note_areas
 
     def _runs(self) -> Iterator[tuple[Area | int, list[Note]]]:
         """The notes of each loaded area, then of each other section."""
@@ -75,14 +75,16 @@ class Notes:
             if id and file.section_table.name[id] == name:
                 self._store(run, [*notes, note])
                 return note
-        self.add_area(name, encode(file.shape, [note], 4), 4)
+        is_listed = file.is_object or len(file.section_table)
+        self.add_area(name if is_listed else None, encode(file.shape, [note], 4), 4)
         return note
 
-    def add_area(self, name: str, data: bytes, alignment: int) -> int:
+    def add_area(self, name: str | None, data: bytes, alignment: int) -> int:
+        """Without a name it gets no section."""
         file, id = self._file, 0
         if not file.is_object:
             file.program_headers.check_growable()
-        if file.is_object or file.opened.has_sound_sections:
+        if name is not None:
             cells = {"replacement": data, "size": len(data), "alignment": alignment}
             id = file.section_table.add_table(name, elf.SHT_NOTE, sh_flags=elf.SHF_ALLOC, **cells)
         if not file.is_object:
@@ -142,7 +144,7 @@ class Notes:
         return next((area for area in self.areas if area.section == section), None)
 
 
-def _loaded_areas(file: "ElfFile") -> Iterator[Area]:
+def loaded_areas(file: "ElfFile") -> Iterator[Area]:
     opened = file.opened
     if file.is_object:
         return
@@ -163,10 +165,16 @@ def _step(alignment: int) -> int:
     return 8 if alignment == 8 else 4
 
 
-def headers(file: "ElfFile", data: bytes, alignment: int) -> Iterator[tuple[int, Record, Note]]:
+def headers(file: "ElfFile", data: bytes, alignment: int) -> list[tuple[int, Record, Note]]:
     """Each note, with its header and that header's offset."""
+    with suppress(FormatError):
+        return list(_walk(file, data, _step(alignment)))
+    return list(_walk(file, data, 4))  # mold puts such notes in a segment that is aligned to 8.
+
+
+def _walk(file: "ElfFile", data: bytes, step: int) -> Iterator[tuple[int, Record, Note]]:
     source, schema = Source(data, file.source.name), schemas.nhdr(*file.shape)
-    position, size, step = 0, layout(schema).size, _step(alignment)
+    position, size = 0, layout(schema).size
     while position + size <= len(data):
         header = source.record(schema, position, "note")
         owner = strings.decode_padded(source.read(position + size, header.n_namesz, "n_namesz"))

@@ -25,22 +25,39 @@ class SectionTables:
     def __init__(self, file: "ElfFile", omitted: Set[int] = frozenset()) -> None:
         self.file, self.sections = file, file.section_table
         sections = self.sections
-        self.spare = sections.count
-        """An id for SHT_SYMTAB_SHNDX, should the file have come to need one."""
         self.fields = {
-            field: np.append(
-                sections.array(_FROM_COLUMN.get(field, field)).astype(np.uint64), np.uint64(0)
-            )
+            field: sections.array(_FROM_COLUMN.get(field, field)).astype(np.uint64)
             for field in sections.fields
         }
         """Each header field, by id."""
         self.contents: dict[int, bytes] = {}
         """The sections that are not to be copied from the source."""
         self.order = self._order(omitted)
-        self.index_of = np.zeros(self.spare + 1, np.int64)
+        self.index_of = np.zeros(sections.count, np.int64)
         self.index_of[self.order] = np.arange(len(self.order))
         self._builders: dict[int, StringTableBuilder] = {}
+        self._added_names: list[str] = []
         self._fill_sizes()
+        if sections.edited and len(self.order) >= elf.SHN_LORESERVE:
+            self._extend_indices()
+
+    def add(self, name: str, **fields: int) -> None:
+        """A section that only the saved file has."""
+        for field, cells in self.fields.items():
+            self.fields[field] = np.append(cells, np.uint64(fields.get(field, 0)))
+        self.order = np.append(self.order, len(self.index_of))
+        self.index_of = np.append(self.index_of, len(self.order) - 1)
+        self._added_names.append(name)
+
+    def _extend_indices(self) -> None:
+        table = self.file.symbol_table.section_id
+        if table and not self.of_type(elf.SHT_SYMTAB_SHNDX):
+            header = {"sh_type": elf.SHT_SYMTAB_SHNDX, "sh_addralign": 4, "sh_entsize": 4}
+            self.add(".symtab_shndx", sh_link=table, **header)
+
+    def _index(self, id: int) -> int:
+        """0 for a section that is gone, or that a damaged header made up."""
+        return int(self.index_of[id]) if id < self.sections.count else 0
 
     @property
     def has_headers(self) -> bool:
@@ -63,19 +80,13 @@ class SectionTables:
             owners = np.array(homes, np.int64)[groups[groups >= 0]]
             is_late = np.isin(ids, owners[places[owners] > places[members]])
             ids = np.concatenate([ids[:1], ids[is_late], ids[~is_late][1:]])
-        table = self.file.symbol_table.section_id if len(ids) >= elf.SHN_LORESERVE else 0
-        if table and elf.SHT_SYMTAB_SHNDX not in types[ids]:
-            header = {"sh_type": elf.SHT_SYMTAB_SHNDX, "sh_link": table}
-            for field, value in (header | {"sh_addralign": 4, "sh_entsize": 4}).items():
-                self.fields[field][self.spare] = value
-            ids = np.append(ids, self.spare)
         return ids
 
     def _fill_sizes(self) -> None:
-        sections, alignments = self.sections, self.fields["sh_addralign"][:-1]
-        is_plain = np.ones(self.spare, bool)
+        sections, alignments = self.sections, self.fields["sh_addralign"]
+        is_plain = np.ones(sections.count, bool)
         is_plain[list(sections.compressed)] = False
-        self.fields["sh_size"][:-1][is_plain] = sections.array("size")[is_plain]
+        self.fields["sh_size"][is_plain] = sections.array("size")[is_plain]
         # 0 and 1 both mean no alignment, so whichever the file had stays.
         is_stated = (sections.array("alignment") > 1) | (alignments > 1)
         is_stated[len(sections.records) :] = True
@@ -109,7 +120,7 @@ class SectionTables:
             self._encode_relocations()
             self._encode_groups()
         if self._renames_sections:
-            names = [*self.sections.name, ".symtab_shndx"]
+            names = [*self.sections.name, *self._added_names]
             builder = self._builder(self.sections.names_section)
             self.fields["sh_name"][self.order[1:]] = builder.add_all(
                 names[id] for id in self.order[1:].tolist()
@@ -125,15 +136,14 @@ class SectionTables:
 
     @lazy
     def _renames_sections(self) -> bool:
-        is_due = self.sections.edited or (
-            self._shares_names and self.file.has_edited("symbol_table")
-        )
+        is_due = self.sections.edited or bool(self._added_names)
+        is_due |= self._shares_names and self.file.has_edited("symbol_table")
         return bool(is_due and self.sections.names_section)
 
     def _builder(self, id: int) -> StringTableBuilder:
         """A table starts afresh, so that removed names vanish, unless something else uses it."""
         if id not in self._builders:
-            if not self.index_of[min(id, self.spare)] or self.sections.is_loaded(id):
+            if not self._index(id) or self.sections.is_loaded(id):
                 raise self.file.refusal(f"store names in section {id}")
             links, types = self.fields["sh_link"][self.order], self.fields["sh_type"][self.order]
             is_shared = ((links == id) & (types != elf.SHT_SYMTAB))[1:].any()
@@ -203,13 +213,13 @@ class SectionTables:
         """The table, and the file header's fields that describe it and count the segments."""
         order, schema = self.order, schemas.shdr(*self.file.shape)
         rows = {field: cells[order] for field, cells in self.fields.items()}
-        is_link = np.append(self.sections.array("described").astype(np.int64), 0)[order] != 0
+        is_link = np.array(self.sections.described + [0] * len(self._added_names))[order] != 0
         for field, holds in (("sh_link", order != 0), ("sh_info", is_link)):
-            holds = holds & (rows[field] < self.spare)
+            holds = holds & (rows[field] < self.sections.count)
             rows[field][holds] = self.index_of[rows[field][holds]]
         if not self.file.edited:
             return pack_rows(schema, len(order), rows), {}
-        names = int(self.index_of[min(self.sections.names_section, self.spare)])
+        names = self._index(self.sections.names_section)
         counts = {"e_shentsize": layout(schema).size}
         for field, value, limit, escape, extension in (
             ("e_shnum", len(order), elf.SHN_LORESERVE, 0, "sh_size"),

@@ -34,7 +34,7 @@ class ElfSections(SectionColumns):
             check_field(self.records.dtype, field, value)
         cells: dict[str, Any] = {"replacement": None if new.kind in ZERO_FILLED else new.data}
         self.prepare_columns()
-        self._check_has_headers()
+        self._check_may_have_headers()
         if SectionFlag.ALLOC in new.flags and not self.file.is_object:
             if new.kind == SectionKind.NOTE:
                 return self.file.notes.add_area(new.name, new.data, new.alignment)
@@ -47,17 +47,18 @@ class ElfSections(SectionColumns):
 
     def add_table(self, name: str, sh_type: int, **cells: Any) -> int:
         """Add a section with no further ado."""
-        self._check_has_headers()
+        self._check_may_have_headers()
+        if not (self.file.is_object or self.count > 1):
+            from bfdpy.backends.elf.describe import describe
+
+            describe(self.file)
         if not self.names_section:
             self.names_section = self.append(name=".shstrtab", sh_type=elf.SHT_STRTAB)
         return self.append(name=name, sh_type=sh_type, **cells)
 
-    def _check_has_headers(self) -> None:
-        if not (self.file.is_object or len(self.file.opened.sections)):
-            raise UnsupportedError(
-                f"{self.file.source.name} has no section headers; given only some, strip would"
-                " discard everything that they do not describe"
-            )
+    def _check_may_have_headers(self) -> None:
+        if self.file.kind == "core" and not len(self):
+            raise self.refusal("add")
 
     def companions(self, id: int) -> Iterable[int]:
         return references.companions(self.file, id)

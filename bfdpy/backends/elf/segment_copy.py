@@ -46,6 +46,8 @@ class SegmentCopy:
         plan, file, loads = self._plan, self._file, self._plan.loads
         if not len(file.section_table) or file.kind == "core" or self._is_debug_file():
             return []
+        if plan.inserted:
+            return loads[2:]
         sections = file.section_table
         unloaded = [
             offset
@@ -63,7 +65,9 @@ class SegmentCopy:
         plan, file = self._plan, self._file
         ends = [len(bytes(file.header))]
         if not plan.moves_headers:
-            ends.append(plan.phoff + file.opened.segments.nbytes)
+            ends.append(
+                plan.phoff + min(len(plan.headers), len(file.opened.segments)) * plan.header_size
+            )
         for bundle in plan.staying:
             if not any(bundle[0].was_within(load) for load in floating):
                 ends += [table.old.offset + table.old.size for table in bundle if table.old]
@@ -78,8 +82,8 @@ class SegmentCopy:
         """Without what is written anew, so that no old name stays behind."""
         plan, opened = self._plan, self._file.opened
         stale = [(opened.header.e_shoff, opened.sections.nbytes)]
-        if not plan.lowering:  # Otherwise code may still read them, through __ehdr_start.
-            stale.append((plan.phoff, opened.segments.nbytes))
+        if not plan.lowering:
+            stale.append((opened.header.e_phoff, opened.segments.nbytes))
         for bundle in plan.bundles:
             if bundle in plan.moving or is_edited(bundle):
                 stale += [table.old[1:] for table in bundle if table.old]

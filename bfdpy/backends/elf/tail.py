@@ -22,8 +22,8 @@ def append_sections(
 ) -> dict[int, int]:
     """Add each section that has no place in the first `fixed` bytes. Gives old to new offsets."""
     sections, offsets, moved = file.section_table, tables.fields["sh_offset"], {}
-    types, sizes, alignments = (
-        tables.fields[f].tolist() for f in ("sh_type", "sh_size", "sh_addralign")
+    types, flags, sizes, alignments = (
+        tables.fields[f].tolist() for f in ("sh_type", "sh_flags", "sh_size", "sh_addralign")
     )
     spans = _opened_spans(file.opened)
     if file.is_object:
@@ -32,7 +32,7 @@ def append_sections(
         if offset + size <= fixed and _is_rewritten(tables, id) and not sections.is_loaded(id):
             out.write(offset, bytes(size))
     for id in tables.order[1:].tolist():
-        if id < sections.count and sections.is_loaded(id):
+        if flags[id] & elf.SHF_ALLOC and not file.is_object:
             continue
         offset, size = spans.get(id, (0, 0))
         if id in tables.contents:

@@ -59,7 +59,8 @@ class DynamicWriter:
             self.order = np.concatenate([others, hashed[order]])
             self._set(elf.DT_GNU_HASH, table.encode(self.file.shape))
         if old.sysv:
-            sysv = hashes.build_sysv([names[id] for id in self.order.tolist()], old.sysv)
+            ordered = [names[id] for id in self.order.tolist()]
+            sysv = hashes.build_sysv(ordered, old.sysv, symbols.count_locals(self.order))
             self._set(elf.DT_HASH, sysv.encode(hashes.sysv_element(self.opened)))
 
     # Strings

@@ -9,14 +9,13 @@ import numpy as np
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import header_room, placement, segments, tail
-from bfdpy.backends.elf.image_plan import Bundle, ImagePlan, is_edited, packed
+from bfdpy.backends.elf.image_plan import Bundle, ImagePlan, is_edited, packed, point
 from bfdpy.backends.elf.loader_tables import DYNAMIC, loader_tables
 from bfdpy.backends.elf.section_tables import SectionTables
 from bfdpy.backends.elf.segment_copy import SegmentCopy
 from bfdpy.backends.elf.write_dynamic import DynamicWriter
 from bfdpy.codec.arrays import align_up
 from bfdpy.codec.patchwork import Patchwork
-from bfdpy.codec.schema import Record
 from bfdpy.errors import LayoutError
 
 if TYPE_CHECKING:
@@ -37,6 +36,8 @@ def write_image(file: "ElfFile") -> Patchwork:
         dynamic.finish(sections, moves)
     _store_tables(plan, sections, copy.out)
     if sections.has_headers:
+        if plan.lowering:
+            _keep_old_headers(plan, sections)
         sections.encode(moves)
         _append_tail(plan, sections, copy)
     out = _lower(plan, sections, copy.out) if plan.lowering else copy.out
@@ -65,7 +66,7 @@ def _place_tables(plan: ImagePlan, out: Patchwork) -> None:
         present = [table for table in bundle if table.size]
         first, last = present[0], present[-1]
         if first.distance or is_edited(bundle):
-            _point(header, first.address, first.offset, last.address + last.size - first.address)
+            point(header, first.address, first.offset, last.address + last.size - first.address)
 
 
 def _add_table_segment(plan: ImagePlan, out: Patchwork) -> None:
@@ -88,14 +89,14 @@ def _add_table_segment(plan: ImagePlan, out: Patchwork) -> None:
     end = _pack(tables, address + used, offset + used)
     if end >> file.arch.bits:
         raise LayoutError("there is no room above the image's last segment")
-    _point(load, address, offset, end - address)
+    point(load, address, offset, end - address)
     out.resize(offset + end - address)
 
 
 def _table_segment_start(plan: ImagePlan, least_offset: int) -> tuple[int, int]:
-    file, first, page = plan.file, plan.loads[0], placement.page_size(plan.file)
+    first, page = plan.loads[0], placement.page_size(plan.file)
     address = align_up(placement.top_of(plan.loads), page) + least_offset % page
-    if not plan.moves_headers or not (file.kind == "executable" or file.interpreter):
+    if not plan.moves_headers or not plan.is_program:
         return address, least_offset
     bias = first.p_vaddr - first.p_offset  # So that the first address plus e_phoff finds them.
     offset = max(least_offset, address - bias)
@@ -107,15 +108,8 @@ def _move_headers(plan: ImagePlan, address: int, offset: int) -> int:
     if not any(header.p_type == elf.PT_PHDR for header in plan.headers):
         word = plan.file.arch.bits // 8
         plan.headers.insert(0, plan.new_header(p_type=elf.PT_PHDR, p_flags=elf.PF_R, p_align=word))
-    _point_at_headers(plan, address, offset)
+    plan.point_at_headers(address, offset)
     return len(plan.headers) * plan.header_size
-
-
-def _point_at_headers(plan: ImagePlan, address: int, offset: int) -> None:
-    plan.phoff = offset
-    for header in plan.headers:
-        if header.p_type == elf.PT_PHDR:
-            _point(header, address, offset, 0)
 
 
 def _pack(tables: Bundle, address: int, offset: int) -> int:
@@ -124,13 +118,6 @@ def _pack(tables: Bundle, address: int, offset: int) -> int:
     for table, start in packed(tables, address):
         table.address, table.offset, end = start, offset + start - address, start + table.size
     return end
-
-
-def _point(header: Record, address: int, offset: int, size: int) -> None:
-    if header.p_vaddr != address:
-        header.p_vaddr = header.p_paddr = address
-    header.p_offset = offset
-    header.p_filesz = header.p_memsz = size
 
 
 def _store_tables(plan: ImagePlan, sections: SectionTables, out: Patchwork) -> None:
@@ -153,6 +140,13 @@ def _append_tail(plan: ImagePlan, sections: SectionTables, copy: SegmentCopy) ->
             header.p_offset = moved.get(header.p_offset, header.p_offset)
 
 
+def _keep_old_headers(plan: ImagePlan, sections: SectionTables) -> None:
+    """Static glibc reads them through __ehdr_start, and strip keeps only what a section holds."""
+    size = plan.phoff + plan.file.opened.segments.nbytes
+    header = {"sh_type": elf.SHT_PROGBITS, "sh_flags": elf.SHF_ALLOC, "sh_addralign": 1}
+    sections.add(".linked_headers", sh_addr=plan.loads[0].p_vaddr, sh_size=size, **header)
+
+
 def _lower(plan: ImagePlan, sections: SectionTables, out: Patchwork) -> Patchwork:
     """Put a new page for the headers before the first segment, in the file and in memory."""
     first, extra = plan.loads[0], plan.lowering
@@ -162,8 +156,7 @@ def _lower(plan: ImagePlan, sections: SectionTables, out: Patchwork) -> Patchwor
             header.p_offset += extra
     for field, step in (("p_vaddr", -1), ("p_paddr", -1), ("p_filesz", 1), ("p_memsz", 1)):
         setattr(first, field, getattr(first, field) + step * extra)
-    phoff = len(bytes(plan.file.header))
-    _point_at_headers(plan, first.p_vaddr + phoff, phoff)
+    plan.point_at_headers(first.p_vaddr + plan.phoff, plan.phoff)
     lowered = Patchwork()
     lowered.write(extra, out)
     return lowered
