@@ -1,84 +1,84 @@
-"""Summarise binaries, archives and universal files."""
+"""Summaries of binaries, archives and universal files."""
 
 import argparse
-from collections.abc import Callable, Iterator
-from functools import partial
+import shutil
+import sys
+import textwrap
 
 import bfdpy
-from bfdpy.cli.output import Failures, escaped, table
+from bfdpy.cli.inputs import Facts, add_inputs, each_document, print_json
+from bfdpy.cli.output import Failures, cell, escaped, styled
 from bfdpy.model.document import Document
+from bfdpy.report.summary import FACTS
 
-_FACTS: dict[str, Callable[[bfdpy.Binary], object]] = {
-    "entry": lambda binary: None if binary.entry is None else hex(binary.entry),
-    "build id": lambda binary: binary.build_id and binary.build_id.hex(),
-    "interpreter": lambda binary: binary.interpreter,
-    "soname": lambda binary: binary.soname,
-    "libraries": lambda binary: ", ".join(binary.libraries),
-    "rpaths": lambda binary: ", ".join(binary.rpaths),
-    "segments": lambda binary: len(binary.segments),
-    "symbols": lambda binary: len(binary.symbols),
-    "relocations": lambda binary: len(binary.relocations),
-    "imports": lambda binary: len(binary.imports),
-    "exports": lambda binary: len(binary.exports),
-    "fixups": lambda binary: len(binary.fixups),
-}
-_LABEL_WIDTH = max(map(len, _FACTS))
+_COUNTED = ("segments", "symbols", "dynamic_symbols", "relocations", "imports", "exports", "fixups")
+_IN_HEADING = ("file", "format", "kind", "arch", "bits", "byteorder", "flavor", "slices")
+_LABEL_WIDTH = max(map(len, _COUNTED))
+_INDENT = " " * (_LABEL_WIDTH + 4)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE")
+    add_inputs(parser)
 
 
-def run(options: argparse.Namespace) -> int:
-    failures = Failures()
-    for path in options.files:
-        failures.attempt(path, partial(_show_file, path, failures))
-    return failures.status
+def run(options: argparse.Namespace, failures: Failures) -> None:
+    entries = (_describe(document, failures) for document in each_document(options, failures))
+    if options.json:
+        print_json(entries)
+        return
+    for position, facts in enumerate(entries):
+        print("\n" * (position > 0) + styled(escaped(facts["file"]) + ":", "bold"), _heading(facts))
+        for label, value in (facts | (facts.get("native") or {})).items():
+            if value and label not in (*_IN_HEADING, "native", "members"):
+                _print_fact(label, value)
 
 
-def _show_file(path: str, failures: Failures) -> None:
-    with bfdpy.open(path) as document:
-        _show(document, failures)
-
-
-def _show(document: Document, failures: Failures) -> None:
-    name = escaped(document.name)
+def _describe(document: Document, failures: Failures) -> Facts:
+    """A fact that cannot be read is None."""
+    facts: Facts = {"file": document.name, "format": document.format, "size": document.source.size}
+    readers = {}
     if isinstance(document, bfdpy.Archive):
-        print(f"{name}: {document.flavor} archive, {len(document.members)} members\n")
-        for member in document.members:
-            failures.attempt(document.name, partial(_show_part, member, failures))
+        readers = {
+            "flavor": lambda archive: archive.flavor,
+            "members": lambda archive: len(archive.members),
+            "other_members": _other_members,
+        }
     elif isinstance(document, bfdpy.Universal):
-        print(f"{name}: universal file for {', '.join(document.slices.names())}\n")
-        for part in document.slices:
-            failures.attempt(document.name, partial(_show_part, part, failures))
+        readers = {"slices": lambda universal: universal.slices.names()}
     elif isinstance(document, bfdpy.Binary):
-        _show_binary(document, failures)
+        readers = FACTS | {"sections": lambda binary: binary.sections.names()}
+        readers |= {name: lambda binary, name=name: len(getattr(binary, name)) for name in _COUNTED}  # type: ignore[misc]
+    for label, read in readers.items():
+        facts[label] = None
+        with failures.caught(document.name):
+            facts[label] = read(document)
+    return facts
 
 
-def _show_part(part: bfdpy.Member | bfdpy.Slice, failures: Failures) -> None:
-    if part.document is None:
-        print(f"{escaped(part.source.name)}: {part.source.size} bytes in no known format\n")
-    else:
-        _show(part.document, failures)
+def _other_members(archive: bfdpy.Archive) -> list[str]:
+    """Those in no known format. The damaged ones are reported when their turn comes."""
+    names = []
+    for member in archive.members:
+        try:
+            names += [member.name] * (member.document is None)
+        except (bfdpy.Error, OSError):
+            continue
+    return names
 
 
-def _show_binary(binary: bfdpy.Binary, failures: Failures) -> None:
-    """Each table is tried by itself, so that damage to one hides no other."""
-    arch = binary.arch
-    machine = f"{arch.name}, {arch.bits}-bit, {arch.byteorder}-endian"
-    print(f"{escaped(binary.name)}: {binary.format} {binary.kind}, {machine}")
-    for label in _FACTS:
-        failures.attempt(binary.name, partial(_show_fact, binary, label))
-    failures.attempt(binary.name, lambda: print(*_section_lines(binary), sep="\n"))
-    print()
+def _heading(facts: Facts) -> str:
+    if "slices" in facts:
+        return f"universal file for {', '.join(facts['slices'] or ())}"
+    if "flavor" in facts:
+        return f"{facts['flavor']} archive, {facts['members']} members"
+    return "{format} {kind}, {arch}, {bits}-bit, {byteorder}-endian".format_map(facts)
 
 
-def _show_fact(binary: bfdpy.Binary, label: str) -> None:
-    if value := _FACTS[label](binary):
-        print(f"  {label:{_LABEL_WIDTH}}  {escaped(value)}")
-
-
-def _section_lines(binary: bfdpy.Binary) -> Iterator[str]:
-    yield f"  {'sections':{_LABEL_WIDTH}}  {len(binary.sections)}"
-    if rows := [(each.name, each.kind, hex(each.address), each.size) for each in binary.sections]:
-        yield from table([("name", "kind", "address", "size"), *rows], indent="    ")
+def _print_fact(label: str, value: object) -> None:
+    text = cell(label, value)
+    if label in ("libraries", "rpaths") and isinstance(value, list):
+        text = f"\n{_INDENT}".join(map(escaped, value))
+    elif isinstance(value, list) and sys.stdout.isatty():
+        width = max(shutil.get_terminal_size().columns - len(_INDENT), _LABEL_WIDTH)
+        text = f"\n{_INDENT}".join(textwrap.wrap(text, width, break_on_hyphens=False))
+    print(" ", styled(label.replace("_", " ").ljust(_LABEL_WIDTH + 1), "dim"), text)

@@ -54,6 +54,10 @@ class Collection(Sequence[ItemType], Generic[ItemType]):
         """
         return Columns(self)
 
+    def cells(self, column: str) -> Array:
+        """A column, indexed by id."""
+        return self.table.array(column)  # type: ignore[no-any-return]
+
     def referenced(self, column: str) -> Table | None:
         """The table whose ids the column holds."""
         return None
@@ -153,7 +157,7 @@ class Columns(Mapping[str, Array]):
     def __getitem__(self, name: str) -> Array:
         if name not in self._collection.column_names:
             raise NotFoundError(f"no column {name!r}; there are {', '.join(self)}")
-        cells: Array = self._collection.table.array(name)[self._rows]
+        cells: Array = self._collection.cells(name)[self._rows]
         other = self._collection.referenced(name)
         if other is not None:
             cells = other.positions()[np.maximum(cells, -1)]

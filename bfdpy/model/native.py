@@ -5,6 +5,7 @@ Every default describes a file that lacks the feature, and refuses to edit it.
 
 import weakref
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from bfdpy.arch import Arch
 from bfdpy.codec.lazy import lazy
@@ -22,6 +23,9 @@ from bfdpy.model.tables import (
     SegmentTable,
     SymbolTable,
 )
+
+if TYPE_CHECKING:
+    from bfdpy.model.inspector import Inspector
 
 
 class NativeFile:
@@ -147,6 +151,11 @@ class NativeFile:
 
     def strip(self, debug_only: bool) -> None:
         removal.strip(self, debug_only)
+
+    def inspector(self) -> "Inspector":
+        from bfdpy.model.inspector import Inspector
+
+        return Inspector(self)
 
     # Bytes
 

@@ -3,12 +3,16 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from bfdpy.codec.arrays import Array
 from bfdpy.codec.lazy import lazy
 from bfdpy.errors import InvalidValueError
 from bfdpy.model import checks, removal
 from bfdpy.model.addresses import symbol_at
 from bfdpy.model.collection import NamedCollection
 from bfdpy.model.demangle import demangle
+from bfdpy.model.extents import extents
 from bfdpy.model.item import Item, attribute
 from bfdpy.model.kinds import (
     ABSOLUTE,
@@ -86,6 +90,11 @@ class Symbol(Item):
     ).setter(_set_offset)
 
     @property
+    def extent(self) -> int:
+        """`size` or, where the file records none, the distance to the next symbol."""
+        return int(self._owner.extents(np.array([self._id]))[0])
+
+    @property
     def is_absolute(self) -> bool:
         return bool(self._cell("section") == ABSOLUTE)
 
@@ -112,13 +121,21 @@ def _check_offset(name: str, section: int, offset: int) -> None:
 class Symbols(NamedCollection[Symbol]):
     item_type = Symbol
     column_names = (
-        *("name", "section", "offset", "address", "size"),
+        *("name", "section", "offset", "address", "size", "extent"),
         *("binding", "kind", "visibility", "is_defined", "version"),
     )
 
     @lazy
     def sections(self) -> "Sections":
         return self.binary.sections
+
+    def extents(self, ids: Array) -> Array:
+        return extents(self.table, self.sections.table, ids)
+
+    def cells(self, column: str) -> Array:
+        if column == "extent":
+            return self.extents(np.arange(self.table.count))
+        return super().cells(column)
 
     def optional(self, id: int) -> Symbol | None:
         return None if id == NO_ID else self.item(id)

@@ -21,7 +21,7 @@ def test_info_summarises_an_object(format, tmp_path, capsys):
     assert main(["info", "a.o"]) == 0
     output = capsys.readouterr().out
     assert output.startswith(f"a.o: {format} object, x86_64, 64-bit, little-endian\n")
-    assert re.search(r"text +code +0x0 +\d+\n", output)
+    assert re.search(r"sections .*text", output)
 
 
 def test_info_looks_inside_containers(capsys):
@@ -34,7 +34,6 @@ def test_info_looks_inside_containers(capsys):
         "fat.a: universal file for arm64",
         "fat.a(arm64): darwin archive, 2 members",
         "fat.a(arm64)(a.o): macho object, aarch64, 64-bit, little-endian",
-        "fat.a(arm64)(notes): 4 bytes in no known format",
     ]
 
 
