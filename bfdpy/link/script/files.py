@@ -25,8 +25,6 @@ def find(name: str, folders: Iterable[str]) -> str | None:
 
 def inputs_of(text: bytes, name: str, like: Input, options: Options) -> list[Input]:
     """What a script that was given as an input stands for."""
-    if b"\0" in text:
-        raise LinkError(f"{name} is not an object, an archive or a linker script")
     decoded, folders = decode(text), list[str]()
     names = read_stub(decoded, name)
     if names is None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bfdpy.codec.arrays import Array
-from bfdpy.link import layout
+from bfdpy.link import eh_frame, layout
 from bfdpy.link.layout import OutputSection, pack
 from bfdpy.link.script.blocks import UNALLOCATED_TYPES, Block, Item
 from bfdpy.link.script.evaluator import Evaluator
@@ -160,7 +160,8 @@ class Sweep:
         state, sections = self._state, self._job.sections
         natural, end = sections.alignment[ids], state.dot
         if forced_alignment:
-            sections.alignment[ids] = min(forced_alignment, MODULUS >> 2)
+            is_record = sections.name[ids] == eh_frame.NAME  # A gap would end that table.
+            sections.alignment[ids[~is_record]] = min(forced_alignment, MODULUS >> 2)
         state.dot = pack(sections, ids, end)
         sections.alignment[ids] = natural
         for id in ids.tolist() if self._fill else ():
