@@ -4,7 +4,7 @@ Sections and symbols keep the ids that they had in the source, and new ones foll
 renumbered before it is written. Fields hold zeros, since every addend is in the columns.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -40,6 +40,8 @@ class Piece:
     is_kept: bool = True
     dwarf: str | None = None
     """Which DWARF section it is, as "info"."""
+    is_weak: bool = False
+    """It is one weak variable, which a linker may cut out."""
     start: int = 0
     """Where its bytes are in `Draft.data`."""
     symbol: int = NO_ID
@@ -97,6 +99,8 @@ class Draft:
         self.target = registry.platform_of(result.format, self.arch)
         self.data = bytearray()
         self.sections: list[Piece] = []
+        self.signatures: dict[int, int] = {}
+        """The symbol that names each group."""
         self.left_out: list[str] = []
         self.obstacles: list[Obstacle] = []
 
@@ -115,13 +119,19 @@ class Draft:
     def contents(self, piece: Piece) -> bytes:
         return bytes(memoryview(self.data)[piece.start : piece.start + piece.size])
 
+    def add_sections(self, new: Sequence[tuple[str, SectionKind, Buffer, int]]) -> Array:
+        """Each has a name, a kind, contents and an alignment."""
+        ids = np.arange(len(new)) + len(self.sections)
+        symbols = self.add_locals([each[0] for each in new], ids, 0, SymbolKind.SECTION).tolist()
+        for (name, kind, data, alignment), symbol in zip(new, symbols, strict=True):
+            piece = Piece(name, kind, USUAL_FLAGS[kind], len(data), alignment)
+            piece.start, piece.symbol = len(self.data), symbol
+            self.data += data
+            self.sections.append(piece)
+        return ids
+
     def add_section(self, name: str, kind: SectionKind, data: Buffer, alignment: int) -> int:
-        piece = Piece(name, kind, USUAL_FLAGS[kind], len(data), alignment, start=len(self.data))
-        self.data += data
-        self.sections.append(piece)
-        id = len(self.sections) - 1
-        (piece.symbol,) = self.add_locals([name], id, 0, SymbolKind.SECTION)
-        return id
+        return int(self.add_sections([(name, kind, data, alignment)])[0])
 
     def leave_out(self, piece: Piece) -> None:
         piece.is_kept = False

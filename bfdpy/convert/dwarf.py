@@ -13,6 +13,7 @@ from bfdpy.convert.relocations import store_constants
 from bfdpy.errors import FormatError
 from bfdpy.model.kinds import SectionKind
 
+_STRIP = "remove it with strip(debug_only=True)"
 _CUT_SHORT = {
     "str_offs": "str_offsets",
     "gnu_pubn": "gnu_pubnames",
@@ -42,7 +43,7 @@ def recover_references(draft: Draft) -> None:
     try:
         found = dwarf_offsets.find(sources, draft.arch.byteorder)
     except FormatError as error:
-        draft.refuse(f"its DWARF cannot be followed: {error}", "strip the debug sections")
+        draft.refuse(f"its DWARF cannot be followed: {error}", _STRIP)
         return
     for (name, target), places in found.items():
         if target in ids:
@@ -54,6 +55,30 @@ def recover_references(draft: Draft) -> None:
             )
             fields[at] = 0
             del fields  # While a view exists, the buffer cannot grow.
+
+
+def simplify_units(draft: Draft) -> None:
+    """Spare such linkers two things that GCC writes, on which they fail or crash."""
+    ids = {piece.dwarf: id for id, piece in reversed(draft.kept())}
+    if not draft.target.skims_dwarf or not ids.keys() >= {"abbrev", "info"}:
+        return
+    from bfdpy.convert.dwarf_offsets import simplified_abbreviations
+
+    table, relocations = draft.sections[ids["abbrev"]], draft.relocations
+    try:
+        simple = simplified_abbreviations(Source(draft.contents(table), table.name))
+    except FormatError as error:
+        draft.refuse(f"its DWARF cannot be followed: {error}", _STRIP)
+        return
+    draft.data[table.start : table.start + table.size] = simple
+    if "line_str" in ids:  # The units now take those strings from a copy among the others.
+        is_unit = draft.by_section(piece.dwarf in ("info", "types") for piece in draft.sections)
+        rows = np.flatnonzero(is_unit[relocations.section])
+        rows = rows[draft.symbols.section[relocations.symbol[rows]] == ids["line_str"]]
+        draft.count_from_sections(rows)
+        strings = draft.contents(draft.sections[ids["line_str"]])
+        copy = draft.add_section(f"{draft.target.dwarf_prefix}str", SectionKind.DEBUG, strings, 1)
+        relocations.symbol[rows] = draft.sections[copy].symbol
 
 
 def restate_references(draft: Draft) -> None:

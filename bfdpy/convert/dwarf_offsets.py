@@ -45,6 +45,7 @@ _OFFSETS_IN_DATA4 = (0x02, 0x10, 0x40, 0x43, 0x55, 0x2119, 0x2137)  # Before ver
 _SINCE_VERSION_5 = {"ranges": "rnglists", "loc": "loclists"}
 _UNIT_HEADER_ENDINGS = {2: 12, 4: 8, 5: 8, 6: 12}  # By unit type: section 7.5.1.
 _TYPE_SIGNATURE_AND_OFFSET = 12
+_COMPILE_UNIT = 0x11
 _CIE_ID = 0xFFFFFFFF
 _RESERVED_LENGTHS = 0xFFFFFFF0
 
@@ -120,19 +121,43 @@ def _target_of(attribute: int, form: int, version: int) -> str | None:
     return None
 
 
+def _specifications(table: Cursor) -> Iterator[tuple[int, int]]:
+    """One abbreviation's attributes and forms. Each is yielded with the cursor just after it."""
+    while (pair := (table.uleb(), table.uleb())) != (0, 0):
+        yield pair
+        if pair[1] == _IMPLICIT_CONST:
+            table.sleb()
+
+
 def _abbreviations(table: Cursor, start: int, version: int) -> dict[int, list[_Step]]:
     table.position, found = start, {}
     while table and (code := table.uleb()):
         table.uleb()  # The tag, and whether it has children.
         table.byte()
-        steps: list[_Step] = []
-        while (pair := (table.uleb(), table.uleb())) != (0, 0):
-            if pair[1] == _IMPLICIT_CONST:
-                table.sleb()
-            if _SIZES.get(pair[1]) != 0:
-                steps.append(_Step(pair[1], _target_of(*pair, version)))
-        found[code] = steps
+        found[code] = [
+            _Step(form, _target_of(attribute, form, version))
+            for attribute, form in _specifications(table)
+            if _SIZES.get(form) != 0
+        ]
     return found
+
+
+def simplified_abbreviations(source: Source) -> bytes:
+    """Tables of the same size, with the unit's entry first and DW_FORM_strp for line_strp."""
+    table = Cursor(source, 0, source.size, "DWARF")
+    data, first = bytearray(table.data), 0
+    while table:
+        start = table.position
+        if not table.uleb():
+            first = table.position
+            continue
+        tag, _ = table.uleb(), table.byte()
+        for _, form in _specifications(table):
+            if form == _LINE_STRP:
+                data[table.position - 1] = _STRP
+        if tag == _COMPILE_UNIT:
+            data[first : table.position] = data[start : table.position] + data[first:start]
+    return bytes(data)
 
 
 def _info(reader: _Reader, table: Cursor) -> None:

@@ -14,6 +14,7 @@ from bfdpy.convert.draft import Draft
 from bfdpy.convert.reading import read
 from bfdpy.convert.results import Converted
 from bfdpy.convert.unwind import carry_unwind_tables
+from bfdpy.convert.weak import isolate_weak_symbols
 from bfdpy.convert.writing import write
 from bfdpy.errors import InvalidValueError, LayoutError, RelocationError, UnsupportedError
 from bfdpy.model.binary import Binary
@@ -28,10 +29,10 @@ def convert_object(
     except UnsupportedError as error:
         obstacle = Obstacle(str(error), "choose a format that has this CPU")
         raise ObstacleError(source.name, format, [obstacle]) from None
-    signatures = _transform(draft, allow_foreign_abi)
+    _transform(draft, allow_foreign_abi)
     if not draft.obstacles:
         try:
-            write(draft, signatures)
+            write(draft)
         except (InvalidValueError, LayoutError, RelocationError, UnsupportedError) as error:
             draft.refuse(str(error), "change that in the source, or through the model")
     if draft.obstacles:
@@ -39,7 +40,7 @@ def convert_object(
     return Converted(draft.result, list(dict.fromkeys(draft.left_out)))
 
 
-def _transform(draft: Draft, allow_foreign_abi: bool) -> dict[int, symbols.Signature]:
+def _transform(draft: Draft, allow_foreign_abi: bool) -> None:
     read(draft)
     relocations.simplify_differences(draft)
     hazards.check_names(draft)
@@ -57,9 +58,11 @@ def _transform(draft: Draft, allow_foreign_abi: bool) -> dict[int, symbols.Signa
 
     # After these, sections and symbols have their names and their places.
     slots.define_import_slots(draft)
+    symbols.carry_groups(draft)
+    isolate_weak_symbols(draft)
     symbols.rename_symbols(draft)
-    signatures = symbols.carry_groups(draft)
-    sections.name_sections(draft, {group: each.name for group, each in signatures.items()})
+    sections.name_sections(draft)
+    dwarf.simplify_units(draft)
     slots.define_got_slots(draft)
     sections.join_sections(draft)
 
@@ -68,4 +71,3 @@ def _transform(draft: Draft, allow_foreign_abi: bool) -> dict[int, symbols.Signa
     relocations.choose_kinds(draft)
     relocations.choose_targets(draft)
     relocations.fit_addends(draft)
-    return signatures

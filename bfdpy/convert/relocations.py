@@ -108,13 +108,15 @@ def choose_targets(draft: Draft) -> None:
 def _subtract_labels(draft: Draft) -> None:
     """In data, such linkers know a distance only as that between two symbols."""
     relocations = draft.relocations
+    is_weak = draft.by_section(piece.is_weak for piece in draft.sections)
     for bits in _WIDTHS:
         rows = draft.rows_of(f"pcrel{bits}")
         rows = rows[~draft.of_kind(SectionKind.CODE)[relocations.section[rows]]]
         if len(rows) and is_supported(draft, f"difference{bits}"):
             homes = relocations.section[rows]
-            relocations.subtrahend[rows] = draft.labels_at(homes, np.zeros_like(homes))
-            relocations.addend[rows] -= relocations.offset[rows]
+            origins = relocations.offset[rows] * is_weak[homes]
+            relocations.subtrahend[rows] = draft.labels_at(homes, origins)
+            relocations.addend[rows] -= relocations.offset[rows] - origins
             draft.set_kind(rows, f"difference{bits}")
 
 

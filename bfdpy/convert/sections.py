@@ -12,32 +12,30 @@ from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, ZERO_FILLED, SectionFlag, Sect
 _PACKED = (SectionKind.DEBUG, SectionKind.UNWIND)  # A reader would take padding for an entry.
 
 
-def name_sections(draft: Draft, signatures: dict[int, str]) -> None:
-    """`signatures` are the names of the groups."""
-    relocations, origin, target = draft.relocations, draft.origin, draft.target
+def name_sections(draft: Draft) -> None:
+    target = draft.target
     has_pointers = np.zeros(len(draft.sections), np.bool_)
-    has_pointers[relocations.section[draft.rows_of(f"abs{draft.arch.bits}")]] = True
+    has_pointers[draft.relocations.section[draft.rows_of(f"abs{draft.arch.bits}")]] = True
     for id, piece in draft.kept():
         if piece.dwarf is not None:
             piece.name = f"{target.dwarf_prefix}{piece.dwarf}"[: target.longest_name]
         elif piece.kind in target.section_names:
-            is_constant = piece.kind == SectionKind.RODATA or (
-                piece.kind == SectionKind.DATA
-                and re.fullmatch(origin.constant_sections, piece.name)
-            )
-            _rename(
-                draft, piece, bool(is_constant and has_pointers[id]), signatures.get(piece.group)
-            )
+            _rename(draft, piece, bool(has_pointers[id]))
 
 
-def _rename(draft: Draft, piece: Piece, holds_pointers: bool, signature: str | None) -> None:
-    target, name = draft.target, draft.target.section_names[piece.kind]
-    if holds_pointers:
+def _rename(draft: Draft, piece: Piece, has_pointers: bool) -> None:
+    origin, target, name = draft.origin, draft.target, draft.target.section_names[piece.kind]
+    is_constant = piece.kind == SectionKind.RODATA or re.fullmatch(
+        origin.constant_sections, piece.name
+    )
+    if is_constant and has_pointers and piece.kind != SectionKind.CODE:
         name, piece.kind = target.pointer_section
         piece.flags = USUAL_FLAGS[piece.kind] | piece.flags & {SectionFlag.RETAIN}
-    if usual := re.fullmatch(draft.origin.usual_sections, piece.name):
-        suffix = signature or usual["suffix"]
+    if usual := re.fullmatch(origin.usual_sections, piece.name):
+        signature = draft.signatures.get(piece.group)
+        suffix = usual["suffix"] if signature is None else draft.symbols.name[signature]
         piece.name = name + target.separator + suffix if target.separator and suffix else name
+        piece.name += target.weak_suffix * piece.is_weak
     elif not _keeps_its_meaning(draft, piece):
         draft.left_out.append(f"the name of {piece.name}, which is now in {name}")
         piece.name = name

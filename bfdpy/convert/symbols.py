@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,11 +20,6 @@ from bfdpy.model.kinds import (
 
 _NOT_THINGS = (SymbolKind.SECTION, SymbolKind.FILE, SymbolKind.DEBUG)
 _PORTABLE_KINDS = (SymbolKind.FUNCTION, SymbolKind.DATA, SymbolKind.SECTION)
-
-
-class Signature(NamedTuple):
-    symbol: int
-    name: str
 
 
 def _among(cells: Array, values: tuple[object, ...]) -> Array:
@@ -84,27 +78,37 @@ def rename_symbols(draft: Draft) -> None:
     )
 
 
-def carry_groups(draft: Draft) -> dict[int, Signature]:
+def carry_groups(draft: Draft) -> None:
     """Keep the groups that stand for a visible symbol, and weaken symbols where that is how."""
     symbols, table, target = draft.symbols, draft.source.native.group_table, draft.target
     group_of = draft.by_section((piece.group + 1 for piece in draft.sections), np.int64) - 1
     owners = np.where(symbols.binding != Binding.LOCAL, group_of[symbols.section], NO_ID)
-    signatures, largest = {}, []
+    pinned, largest = _pinned_groups(draft, group_of) if len(table) else set(), []
     for group, ids in groups(owners):
         if group == NO_ID or table.selection[group] in (Selection.UNIQUE, Selection.ALL):
             continue
         if table.selection[group] == Selection.LARGEST:
             largest.append(table.name[group])
-        is_weak = target.has_weak_groups or not target.has_groups
-        symbols.binding[ids] = Binding.WEAK if is_weak else Binding.GLOBAL
-        id = table.symbol[group] if table.symbol[group] in ids else int(ids[0])
-        if target.has_groups:
-            signatures[group] = Signature(id, symbols.name[id])
+        stays = target.has_groups and group not in pinned
+        symbols.binding[ids] = (
+            Binding.GLOBAL if stays and not target.has_weak_groups else Binding.WEAK
+        )
+        if stays:
+            draft.signatures[group] = table.symbol[group] if table.symbol[group] in ids else ids[0]
     problem = "only the source's linkers keep the largest of several definitions"
     draft.refuse_names(largest, problem, "compile with /GR- or -fno-rtti")
     for piece in draft.sections:
-        piece.group = piece.group if piece.group in signatures else NO_ID
-    return signatures
+        piece.group = piece.group if piece.group in draft.signatures else NO_ID
+
+
+def _pinned_groups(draft: Draft, group_of: Array) -> set[int]:
+    """Those that cannot be discarded, as MinGW's when their jump tables lie outside them."""
+    relocations, symbols = draft.relocations, draft.symbols
+    is_plain = ~(draft.of_kind(SectionKind.DEBUG) | draft.of_kind(SectionKind.UNWIND))
+    owners = np.where(symbols.binding == Binding.LOCAL, group_of[symbols.section], NO_ID)
+    rows = np.flatnonzero(is_plain[relocations.section])
+    needed = owners[relocations.symbol[rows]]
+    return set(needed[needed != group_of[relocations.section[rows]]].tolist())
 
 
 def check_references(draft: Draft) -> None:

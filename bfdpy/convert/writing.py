@@ -3,14 +3,13 @@
 import numpy as np
 
 from bfdpy.codec.arrays import Array
-from bfdpy.convert.draft import Draft
-from bfdpy.convert.symbols import Signature
+from bfdpy.convert.draft import Draft, RelocationColumns
 from bfdpy.model.kinds import NO_ID, ZERO_FILLED, Selection, SymbolKind
 from bfdpy.model.tables import NewSection, NewSymbol
 
 
-def write(draft: Draft, signatures: dict[int, Signature]) -> None:
-    native, relocations = draft.result.native, draft.relocations
+def write(draft: Draft) -> None:
+    native, relocations = draft.result.native, _in_order(draft.relocations)
     is_used = np.zeros(len(draft.symbols) + 1, np.bool_)
     is_used[relocations.symbol] = is_used[relocations.subtrahend] = True
     is_used = is_used[:-1]
@@ -21,7 +20,7 @@ def write(draft: Draft, signatures: dict[int, Signature]) -> None:
         if piece.group != NO_ID and sections[id] != NO_ID:
             members.setdefault(piece.group, []).append(int(sections[id]))
     for group, ids in members.items():
-        native.group_table.add(int(symbols[signatures[group].symbol]), ids, Selection.ANY)
+        native.group_table.add(int(symbols[draft.signatures[group]]), ids, Selection.ANY)
     if len(relocations):
         native.relocation_table.add(
             sections[relocations.section],
@@ -31,6 +30,14 @@ def write(draft: Draft, signatures: dict[int, Signature]) -> None:
             relocations.addend,
             symbols[relocations.subtrahend],
         )
+
+
+def _in_order(relocations: RelocationColumns) -> RelocationColumns:
+    """GNU ld reads unwind tables only if each section's relocations are sorted."""
+    places = relocations.section * (relocations.offset.max(initial=0) + 1) + relocations.offset
+    if (places[1:] >= places[:-1]).all():
+        return relocations
+    return relocations.select(np.argsort(places, kind="stable"))
 
 
 def _write_sections(draft: Draft, is_written: Array) -> Array:

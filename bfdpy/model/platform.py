@@ -73,6 +73,8 @@ class Platform(NamedTuple):
     """Whether the symbols that a group defines are weak."""
     splits_sections: bool = False
     """Whether linkers cut sections at symbols. Relocations then need symbols for their targets."""
+    weak_suffix: str = ""
+    """Ends the name of a section for weak variables, where linkers cut those out."""
 
     # Constructors and destructors
     list_named: Callable[[str, SectionKind], CallList | None] = lambda name, kind: None
@@ -86,6 +88,8 @@ class Platform(NamedTuple):
     """Made by the toolchain. They become local, and are left out if nothing refers to them."""
     decorated_symbols: str = NOTHING
     """Names that carry a calling convention, with the C name as the pattern's first group."""
+    inline_symbols: str = NOTHING
+    """In a format without groups, the weak symbols that many objects define alike."""
     refused_symbols: Sequence[Refusal] = ()
     import_prefix: str | None = None
     """Before a name, it asks the linker for a pointer to that symbol."""
@@ -107,6 +111,8 @@ class Platform(NamedTuple):
     """With none, the format takes no DWARF."""
     dwarf_reference: str | None = "abs32"
     """The relocation for an offset into a DWARF section. With none, it is a plain number."""
+    skims_dwarf: bool = False
+    """Whether linkers look for a unit's name themselves, knowing only part of DWARF 5."""
     eh_frame: str | None = None
     """The section for DWARF unwind tables, if they are what the platform unwinds by."""
     compact_unwind: str | None = None

@@ -6,6 +6,11 @@ FEATURES = (
     PRELUDE
     + r"""
 #define NOINLINE __attribute__((noinline))
+#if defined __MINGW32__ && !defined __clang__
+#define WEAK /* GNU as gives references to a weak definition the wrong addends. */
+#else
+#define WEAK __attribute__((weak))
+#endif
 static unsigned history, zeros[100];
 unsigned shared_common;
 unsigned initialised[4] = {1, 2, 3, 4};
@@ -17,10 +22,10 @@ static const char *const words[] = {"zero", "one", "two", "three"};
 static const double halves[] = {0.5, 1.5, 2.5};
 unsigned *pointers[] = {&initialised[2], &outside_table[3], &zeros[99]};
 __attribute__((visibility("hidden"))) unsigned hidden = 5;
-__attribute__((weak)) unsigned weak_value = 6;
+WEAK unsigned weak_value = 6;
 
 NOINLINE static unsigned before(unsigned x) { return x + hidden; }
-NOINLINE __attribute__((weak)) unsigned weak_function(unsigned x) { return x + weak_value; }
+NOINLINE WEAK unsigned weak_function(unsigned x) { return x + weak_value; }
 NOINLINE static unsigned after(unsigned x) { return before(x) * 2; }
 NOINLINE static unsigned tail(unsigned x) { return weak_function(x ^ 1); }
 unsigned (*const functions[])(unsigned) = {before, after, tail, weak_function};

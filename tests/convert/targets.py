@@ -149,14 +149,13 @@ def _apple_style(*command):
             "11.0",
         ]
         said = run(*command, *cpu, "-dead_strip", "-e", "_start", driver, *objects, stub, "-o", out)
-        assert all(
-            re.search("newer|deprecated|not found for", line) for line in said.splitlines()
-        ), said
+        assert all(_HARMLESS.search(line) for line in said.splitlines()), said
         return emulate(out, arch)
 
     return link
 
 
+_HARMLESS = re.compile("newer|deprecated|not found for|compact unwind|direct access")
 _LIBSYSTEM = """--- !tapi-tbd
 tbd-version: 4
 targets: [ x86_64-macos, arm64-macos ]

@@ -32,29 +32,32 @@ def describe(arch: Arch) -> Platform:
         },
         usual_sections=(
             r"__(?:text|text_cold|textcoal_nt|StaticInit|data|datacoal_nt|const|const_coal|bss"
-            r"|common|cstring|ustring|literal[0-9]+)(?P<suffix>)"
+            r"|common|cstring|ustring|literal[0-9]+)(?:_weak)?(?P<suffix>)"
         ),
         longest_name=c.NAME_SIZE,
         pointer_section=("__const", SectionKind.DATA),
-        constant_sections="__const",
+        constant_sections="__const(_weak)?",
         reserved_sections=r"__(eh_frame|compact_unwind|unwind_info|thread_.*|got|stubs)|.*,.*",
         refused_sections=[
             Refusal(r"__(objc_|swift|cfstring).*", *_RUNTIME),
             Refusal(r"__((nl|la)_symbol_ptr|pointers|jump_table|\w*stub\w*)", *_INDIRECT),
         ],
         splits_sections=True,
+        weak_suffix="_weak",
         list_named=lambda name, kind: _LISTS.get(kind),
         lists_for=lambda kind, priority: [_LISTS[kind]],
         label=LABEL,
+        inline_symbols="__Z.*",
         refused_symbols=[Refusal(r"(section|segment)\$(start|end)\$.*|__mh_\w+_header", *_BOUNDS)],
         has_low_addresses=False,
         has_text_relocations=False,
         dwarf_sections="__debug_(.*)",
         dwarf_prefix="__debug_",
         dwarf_reference=None,
+        skims_dwarf=True,
         eh_frame=EH_FRAME,
         compact_unwind="__compact_unwind",
         resolved_pointers=lambda data: relative_pointers(
-            Source(data, EH_FRAME), arch.bits // 8, arch.byteorder
+            Source(data, EH_FRAME), arch.bits // 8, arch.byteorder, ()
         ),
     )
