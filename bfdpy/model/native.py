@@ -26,6 +26,7 @@ from bfdpy.model.tables import (
 
 if TYPE_CHECKING:
     from bfdpy.model.inspector import Inspector
+    from bfdpy.model.loading import Loading
 
 
 class NativeFile:
@@ -75,6 +76,12 @@ class NativeFile:
     @lazy
     def export_table(self) -> ExportTable:
         return ExportTable(self)
+
+    @lazy
+    def loading(self) -> "Loading":
+        from bfdpy.model.loading import Loading
+
+        return Loading(self)
 
     @property
     def build_id(self) -> bytes | None:

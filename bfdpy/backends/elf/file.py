@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from bfdpy.backends.elf import constants as elf
-from bfdpy.backends.elf import schemas
+from bfdpy.backends.elf import schemas, stack
 from bfdpy.backends.elf.dynamic import Dynamic
 from bfdpy.backends.elf.dynamic_symbols import DynamicSymbols
 from bfdpy.backends.elf.exports import ElfExports
@@ -29,9 +29,9 @@ from bfdpy.model.kinds import FileKind, Format
 from bfdpy.model.native import NativeFile
 
 if TYPE_CHECKING:
+    from bfdpy.backends.elf.inspector import ElfInspector
     from bfdpy.model.binary import Binary
-
-_STACK_NOTE = ".note.GNU-stack"
+    from bfdpy.model.loading import Loading
 
 
 class ElfFile(NativeFile):
@@ -118,6 +118,12 @@ class ElfFile(NativeFile):
     @lazy
     def export_table(self) -> ElfExports:
         return ElfExports(self)
+
+    @lazy
+    def loading(self) -> "Loading":
+        from bfdpy.backends.elf.loading import ElfLoading
+
+        return ElfLoading(self)
 
     @lazy
     def kind(self) -> FileKind:
@@ -213,24 +219,17 @@ class ElfFile(NativeFile):
     @property
     def executable_stack(self) -> bool | None:
         """What the file asks for. None leaves it to the system, which often means yes."""
-        if self.is_object:
-            sections = self.section_table
-            asks = ("execute" in sections.flags[id] for id in sections.find(_STACK_NOTE))
-        else:
-            stacks = self.program_headers.of_type(elf.PT_GNU_STACK)
-            asks = (bool(stack.p_flags & elf.PF_X) for stack in stacks)
-        return next(asks, None)
+        return stack.is_executable(self)
 
     @executable_stack.setter
     def executable_stack(self, executable: bool) -> None:
-        if executable == self.executable_stack:
-            return
-        if not self.is_object:
-            self.program_headers.set_stack(executable)
-            return
-        sections = self.section_table
-        for id in sections.find(_STACK_NOTE) or [sections.add_table(_STACK_NOTE, elf.SHT_PROGBITS)]:
-            sections.put(id, sh_flags=elf.SHF_EXECINSTR if executable else 0)
+        if bool(executable) != self.executable_stack:
+            stack.set_executable(self, bool(executable))
+
+    def inspector(self) -> "ElfInspector":
+        from bfdpy.backends.elf.inspector import ElfInspector
+
+        return ElfInspector(self)
 
     def strip(self, debug_only: bool) -> None:
         from bfdpy.backends.elf.strip import strip
@@ -273,14 +272,12 @@ class ElfFile(NativeFile):
         return list(encoded_spans(self))
 
     def patch(self, offset: int, data: bytes) -> None:
+        old = self.read_span(offset, len(data), "patched bytes")
         for start, size in self._encoded_spans:
-            low, high = max(start, offset), min(start + size, offset + len(data))
-            if (
-                low < high
-                and self.read_span(low, high - low, "patch") != data[low - offset : high - offset]
-            ):
+            shared = slice(max(start - offset, 0), max(start + size - offset, 0))
+            if old[shared] != data[shared]:
                 raise UnsupportedError(
-                    f"offset {low:#x} is in a header or a table of the loader's;"
+                    f"offset {max(start, offset):#x} is in a header or a table of the loader's;"
                     " edit that through the model"
                 )
         super().patch(offset, data)

@@ -50,11 +50,14 @@ class ProgramHeaders:
         loads = reversed(self.loads)
         return next((load for load in loads if 0 <= address - load.p_vaddr < load.p_memsz), None)
 
+    @property
+    def has_descriptors(self) -> bool:
+        """On 64-bit big-endian PowerPC a function's address is that of its descriptor, in data."""
+        return bool(self._file.arch.name == "ppc64" and self._file.header.e_flags & 3 != 2)
+
     def is_code(self, address: int) -> bool:
         load = self.load_at(address)
-        # On 64-bit big-endian PowerPC a function's address is that of its descriptor, in data.
-        has_descriptors = self._file.arch.name == "ppc64" and self._file.header.e_flags & 3 != 2
-        return load is not None and bool(load.p_flags & elf.PF_X or has_descriptors)
+        return load is not None and bool(load.p_flags & elf.PF_X or self.has_descriptors)
 
     @lazy
     def is_loader(self) -> bool:
@@ -86,10 +89,6 @@ class ProgramHeaders:
             raise InvalidValueError("an interpreter's path takes 1 to 4095 bytes")
         self._file.touch()
         self.new_interpreter = path
-
-    def set_stack(self, executable: bool) -> None:
-        for header in self.of_type(elf.PT_GNU_STACK) or [self.add(p_type=elf.PT_GNU_STACK)]:
-            header.p_flags = elf.PF_R | elf.PF_W | (elf.PF_X if executable else 0)
 
     def check_growable(self) -> None:
         """Refuse an edit that may need a new segment, if there can be none."""

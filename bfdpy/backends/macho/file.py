@@ -30,7 +30,9 @@ from bfdpy.model.tables import ExportTable, ImportTable, SymbolTable
 
 if TYPE_CHECKING:
     from bfdpy.backends.macho.hints import Hint
+    from bfdpy.backends.macho.inspector import MachOInspector
     from bfdpy.backends.macho.signature import Signature
+    from bfdpy.model.loading import Loading
 
 _KINDS = {
     c.MH_OBJECT: FileKind.OBJECT,
@@ -162,6 +164,12 @@ class MachOFile(NativeFile):
     def export_table(self) -> ExportTable:
         return ExportTable(self) if self.is_object else MachOExports(self)
 
+    @lazy
+    def loading(self) -> "Loading":
+        from bfdpy.backends.macho.loading import MachOLoading
+
+        return MachOLoading(self)
+
     def loaded(self, table: str) -> Any:
         """One of the tables above if it has been asked for, and otherwise None."""
         return vars(self).get(table)
@@ -245,6 +253,11 @@ class MachOFile(NativeFile):
     def rpaths_inherited(self, inherited: bool) -> None:
         if inherited != self.rpaths_inherited:
             raise self.refusal("choose whether rpaths are inherited")
+
+    def inspector(self) -> "MachOInspector":
+        from bfdpy.backends.macho.inspector import MachOInspector
+
+        return MachOInspector(self)
 
     def strip(self, debug_only: bool) -> None:
         from bfdpy.backends.macho.strip import strip

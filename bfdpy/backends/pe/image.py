@@ -18,10 +18,12 @@ if TYPE_CHECKING:
     from bfdpy.backends.pe.fixups import BaseRelocations
     from bfdpy.backends.pe.guard import GuardTable
     from bfdpy.backends.pe.imports import PeImports
+    from bfdpy.backends.pe.inspector import ImageInspector
     from bfdpy.backends.pe.libraries import ImportDirectory
     from bfdpy.backends.pe.resource_tree import ResourceTree
     from bfdpy.backends.pe.resources import Resources
     from bfdpy.backends.pe.segments import ImageSegments
+    from bfdpy.model.loading import Loading
 
 
 class ImageFile(ImageDirectories):
@@ -65,6 +67,12 @@ class ImageFile(ImageDirectories):
             raise UnsupportedError("the ARM64EC view's export directory has no fields of its own")
         rva, size = self.memory.numbers(np.array(places), 4, "ARM64X patch").tolist()
         return [self.export_table, type(self.export_table)(self, rva, size)]
+
+    @lazy
+    def loading(self) -> "Loading":
+        from bfdpy.backends.pe.loading import PeLoading
+
+        return PeLoading(self)
 
     @lazy
     def guard_table(self) -> "GuardTable":
@@ -134,6 +142,11 @@ class ImageFile(ImageDirectories):
             self.import_directory.rename(libraries, new)
         for view, ids in forwards:
             view.redirect(ids, new)
+
+    def inspector(self) -> "ImageInspector":
+        from bfdpy.backends.pe.inspector import ImageInspector
+
+        return ImageInspector(self)
 
     def strip(self, debug_only: bool) -> None:
         from bfdpy.backends.pe.image_edits import strip
