@@ -148,9 +148,16 @@ def _our_imports(binary):
 def _their_imports(theirs, symbols):
     """LIEF's own list counts N_GSYM stabs as imports, so this goes by its symbols."""
     is_two_level = theirs.header.flags & _MH_TWOLEVEL
-    libraries = dict(enumerate(_their_libraries(theirs), 1)) if is_two_level else {}
+    libraries = dict(enumerate(_their_libraries(theirs), 1))
+    bound = {
+        one.symbol.name: one.library_ordinal for one in theirs.bindings if one.library_ordinal > 0
+    }
+
+    def library(symbol):
+        return libraries.get((is_two_level and symbol.description >> 8) or bound.get(symbol.name))
+
     undefined = [
-        (_text(one.name), libraries.get(one.description >> 8), bool(one.description & 0x40))
+        (_text(one.name), library(one), bool(one.description & 0x40))
         for one in symbols
         if one.raw_type & (_N_STAB | _N_EXT) == _N_EXT and one.raw_type & _N_TYPE in (0, 0xC)
     ]

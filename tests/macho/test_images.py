@@ -109,6 +109,19 @@ def test_lazy_binds_keep_the_positions_that_code_holds():
     assert set(again.native.bind_data.streams["lazy_bind"].position.tolist()) < set(positions)
 
 
+def test_imports_whose_library_only_the_binds_name():
+    """As in the programs that Go links."""
+    binary = opened("x86_64-opcodes")
+    binary.native.header.flags &= ~constants.MH_TWOLEVEL
+    binary = saved(binary)
+    assert (binary.symbols["_twice"].library, binary.imports["_twice"].library) == (None, NAME)
+    binary.imports["_twice"].name = "_one"
+    binary.symbols["_base"].name = "_other"
+    again = saved(binary)
+    for names in (again.imports, again.symbols, again.dynamic_symbols):
+        assert {"_one", "_other"} <= set(names.names())
+
+
 def test_a_library_in_use_stays_and_an_unused_one_goes():
     binary = opened("x86_64-opcodes")
     with pytest.raises(bfdpy.InUseError, match="_base"):

@@ -47,7 +47,7 @@ def _import_rows(file: "MachOFile", name: str, library: str | None) -> tuple[lis
         [
             id
             for id in symbols.find(name)
-            if symbols.section[id] == UNDEFINED and symbols.library[id] == library
+            if symbols.section[id] == UNDEFINED and symbols.library[id] in (library, None)
         ],
         [
             id

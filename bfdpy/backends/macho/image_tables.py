@@ -60,7 +60,7 @@ class ImageSymbols(MachOSymbols):
         if self.section[id] == UNDEFINED:
             from bfdpy.backends.macho.edit_linkage import rename_import
 
-            rename_import(self.file, self.name[id], self.library[id], name)
+            rename_import(self.file, self.name[id], self._library_of(id), name)
         elif self.is_exported(id):
             exports = self.file.export_table
             exports.set_name(exports.find(self.name[id])[0], name)
@@ -71,7 +71,9 @@ class ImageSymbols(MachOSymbols):
         if self.section[id] == UNDEFINED:
             from bfdpy.backends.macho.edit_linkage import weaken_imports
 
-            weaken_imports(self.file, [self.name[id]], self.library[id], binding == Binding.WEAK)
+            weaken_imports(
+                self.file, [self.name[id]], self._library_of(id), binding == Binding.WEAK
+            )
         elif binding == Binding.LOCAL:
             self._hide(id)
         elif binding == Binding.GLOBAL and self.binding[id] == Binding.LOCAL:
@@ -85,6 +87,12 @@ class ImageSymbols(MachOSymbols):
         if visibility != Visibility.HIDDEN or self.section[id] == UNDEFINED:
             raise self.file.refusal(f"make a symbol {visibility}")
         self._hide(id)
+
+    def _library_of(self, id: int) -> str | None:
+        """An import's binds may name a library that its symbol does not."""
+        imports = self.file.import_table
+        bound = (imports.library[row] for row in imports.find(self.name[id]))
+        return self.library[id] or next(bound, None)  # type: ignore[no-any-return]
 
     def _hide(self, id: int) -> None:
         if self.is_exported(id):

@@ -62,7 +62,14 @@ class MachOImports(ImportTable):
             ordinals = (records["n_desc"] >> c.DESC_HIGH_SHIFT).tolist()
             weak = (records["n_desc"] & c.N_WEAK_REF != 0).tolist()
             if not file.is_two_level:
-                ordinals = [c.DYNAMIC_LOOKUP_ORDINAL] * len(names)
+                ordinals = [0] * len(names)
+            if 0 in ordinals and not file.is_classic:  # Go names libraries only in its binds.
+                bound = {
+                    name: ordinal for name, ordinal, _ in file.bind_data.targets if ordinal > 0
+                }
+                ordinals = [
+                    old or bound.get(name, 0) for name, old in zip(names, ordinals, strict=True)
+                ]
         else:
             found = {
                 (target.name, target.ordinal): bool(target.flags & c.BIND_SYMBOL_FLAGS_WEAK_IMPORT)

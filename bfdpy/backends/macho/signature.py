@@ -1,7 +1,7 @@
 """Code signatures: <kern/cs_blobs.h>. A code directory lists the hash of each page before it."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -176,6 +176,30 @@ def seal(
         head = record.encode(**fields)
         blobs[slot] = head + blobs[slot][len(head) : record.hashOffset] + hashes
     return _super_blob(_MAGIC_SIGNATURE, blobs)
+
+
+def signature_faults(signature: Signature, file: Source, code_size: int) -> Iterator[str]:
+    """Compare each directory's hashes with the pages before the signature, and with its blobs."""
+    for slot, record in signature.directories.items():
+        if record.hashType not in _HASHES or not _PAGE_BITS <= record.pageSize <= 2 * _PAGE_BITS:
+            yield "the signature has a kind of hash or a page size that is not known"
+            continue
+        if record.codeLimit != code_size or record.nCodeSlots != _page_count(record, code_size):
+            yield "the signature does not cover exactly what precedes it"
+            continue
+        blob, size = signature.blobs[slot], record.hashSize
+        hashes = _page_hashes(record, blob, Patchwork(file).slice(0, code_size), None)
+        actual = {
+            page: hashes[page * size : (page + 1) * size] for page in range(record.nCodeSlots)
+        }
+        special = signature.blobs.keys() & _SPECIAL_SLOTS
+        actual |= {-each: _hash(record, signature.blobs[each]) for each in special}
+        wrong = [n for n in actual if not blob.startswith(actual[n], record.hashOffset + n * size)]
+        if wrong and wrong[0] >= 0:
+            offset = wrong[0] << record.pageSize
+            yield f"{len(wrong)} of the signature's hashes are wrong, from the page at {offset:#x}"
+        elif wrong:
+            yield f"the signature's hash of its own slot {-wrong[0]} is wrong"
 
 
 def _hash(record: Record, data: bytes | memoryview) -> bytes:
