@@ -20,6 +20,7 @@ from bfdpy.errors import (
     SourceChangedError,
     UnsupportedError,
 )
+from bfdpy.link import link
 from bfdpy.model.binary import Binary
 from bfdpy.model.containers import Archive, Universal
 from bfdpy.model.demangle import demangle
@@ -39,6 +40,7 @@ from bfdpy.model.relocations import Fixup, Relocation
 from bfdpy.model.sections import Group, Section, Segment
 from bfdpy.model.slices import Slice
 from bfdpy.model.symbols import Symbol
+from bfdpy.report import check, diff, headers, layout, map_page, nm, size_totals, sizes
 
 __all__ = [
     "AmbiguousNameError",
@@ -78,12 +80,21 @@ __all__ = [
     "Universal",
     "UnsupportedError",
     "Visibility",
+    "check",
     "convert",
     "demangle",
+    "diff",
     "embed",
+    "headers",
+    "layout",
     "limits",
+    "link",
+    "map_page",
     "new",
+    "nm",
     "open",
     "open_binary",
     "open_raw",
+    "size_totals",
+    "sizes",
 ]

@@ -22,4 +22,17 @@ COMMANDS = {
     ),
     "imports": Command("List what an image takes from others.", ["imports app.exe"], "lists"),
     "exports": Command("List what an image gives to others.", ["exports -C foo.dll"], "lists"),
+    "nm": Command("List symbols as llvm-nm does.", ["nm -gC libfoo.a", "nm -Du libz.so"]),
+    "dump": Command(
+        "Show the format's own headers, or a section in hex.",
+        ["dump app.exe", "dump --section .rodata main.o"],
+    ),
+    "size": Command(
+        "Show sizes: in total, or by segment, section or symbol.",
+        ["size *.o", "size --by symbol --top 20 -C app"],
+    ),
+    "diff": Command("Show what changed between two files.", ["diff old/app new/app"]),
+    "check": Command(
+        "Verify structure, signature hashes and the round trip.", ["check --quiet lib/*"]
+    ),
 }

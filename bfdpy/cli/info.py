@@ -4,6 +4,9 @@ import argparse
 import shutil
 import sys
 import textwrap
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import bfdpy
 from bfdpy.cli.inputs import Facts, add_inputs, each_document, print_json
@@ -36,7 +39,7 @@ def run(options: argparse.Namespace, failures: Failures) -> None:
 def _describe(document: Document, failures: Failures) -> Facts:
     """A fact that cannot be read is None."""
     facts: Facts = {"file": document.name, "format": document.format, "size": document.source.size}
-    readers = {}
+    readers: dict[str, Callable[[Any], Any]] = {}
     if isinstance(document, bfdpy.Archive):
         readers = {
             "flavor": lambda archive: archive.flavor,
@@ -47,12 +50,16 @@ def _describe(document: Document, failures: Failures) -> Facts:
         readers = {"slices": lambda universal: universal.slices.names()}
     elif isinstance(document, bfdpy.Binary):
         readers = FACTS | {"sections": lambda binary: binary.sections.names()}
-        readers |= {name: lambda binary, name=name: len(getattr(binary, name)) for name in _COUNTED}  # type: ignore[misc]
+        readers |= {name: partial(_count, name) for name in _COUNTED}
     for label, read in readers.items():
         facts[label] = None
         with failures.caught(document.name):
             facts[label] = read(document)
     return facts
+
+
+def _count(collection: str, binary: bfdpy.Binary) -> int:
+    return len(getattr(binary, collection))
 
 
 def _other_members(archive: bfdpy.Archive) -> list[str]:

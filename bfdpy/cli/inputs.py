@@ -64,6 +64,14 @@ def each_binary(options: argparse.Namespace, failures: Failures) -> Iterator[bfd
     return (each for each in each_document(options, failures) if isinstance(each, bfdpy.Binary))
 
 
+def each_described(
+    options: argparse.Namespace, failures: Failures, describe: Callable[[bfdpy.Binary], Facts]
+) -> Iterator[Facts]:
+    for binary in each_binary(options, failures):
+        with failures.caught(binary.name):
+            yield {"file": binary.name, **describe(binary)}
+
+
 def show_each(
     options: argparse.Namespace,
     failures: Failures,
@@ -71,17 +79,12 @@ def show_each(
     render: Callable[[Facts], None],
 ) -> None:
     """Print each binary's facts: with --json in one array, and otherwise through `render`."""
-
-    def described() -> Iterator[Facts]:
-        for binary in each_binary(options, failures):
-            with failures.caught(binary.name):
-                yield {"file": binary.name, **describe(binary)}
-
+    described = each_described(options, failures, describe)
     if options.json:
-        print_json(described())
+        print_json(described)
         return
     gap = ""
-    for facts in described():
+    for facts in described:
         if options.files != [facts["file"]]:
             print(gap + styled(escaped(facts["file"]) + ":", "bold"))
             gap = "\n"

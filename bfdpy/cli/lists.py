@@ -45,9 +45,11 @@ def _listing(options: argparse.Namespace, binary: bfdpy.Binary, name: str) -> Li
     collection = binary.dynamic_symbols if options.dynamic else getattr(binary, name)
     columns = listing(collection, _COLUMNS[name].split())
     if name == "segments":
-        columns["sections"] = [[each.name for each in segment.sections] for segment in collection]
+        columns["sections"] = [
+            [each.name for each in segment.sections] for segment in binary.segments
+        ]
     if name == "exports":
-        columns["address"] = [export.address for export in collection]
+        columns["address"] = [export.address for export in binary.exports]
     if options.demangle:
         last = next(reversed(columns))
         columns[last] = [each and bfdpy.demangle(each) for each in columns[last]]

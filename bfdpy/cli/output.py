@@ -18,11 +18,13 @@ _PATIENCE = 1.0
 _bars: list[Any] = []
 
 
-def escaped(value: object) -> str:
+def escaped(value: object, inert: str = "") -> str:
     text = str(value)
     if text.isprintable():
         return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(
+        each if each.isprintable() or each in inert else ascii(each)[1:-1] for each in text
+    )
 
 
 def in_colour() -> bool:

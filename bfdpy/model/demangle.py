@@ -3,7 +3,7 @@
 import re
 
 # Rust's older scheme is Itanium's, with a hash as the last part and punctuation escaped.
-_RUST_LEGACY = re.compile(r"_ZN.*17h[0-9a-f]{16}E(\..*)?")
+_RUST_LEGACY = re.compile(r"__?ZN.*17h[0-9a-f]{16}E(\..*)?")
 _RUST_ESCAPE = re.compile(r"(?:(?<![^:])_(?=\$))?\$(\w\w?|u[0-9a-f]{2,5})\$|\.\.")
 _RUST_PUNCTUATION = dict(
     zip(["SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"], "@*&<>(),", strict=True)
@@ -11,6 +11,13 @@ _RUST_PUNCTUATION = dict(
 
 
 def demangle(name: str) -> str:
+    plain = demangle_literally(name)
+    is_rust = plain != name and _RUST_LEGACY.fullmatch(name)
+    return _RUST_ESCAPE.sub(_unescape, plain) if is_rust else plain
+
+
+def demangle_literally(name: str) -> str:
+    """As LLVM's tools do, which take Rust's older scheme for C++."""
     import pycxxfilt
 
     # Mach-O and 32-bit Windows put one more underscore before every name.
@@ -18,10 +25,9 @@ def demangle(name: str) -> str:
     if not mangled.startswith(("_Z", "_R", "?", "___Z")):
         return name
     try:
-        plain = pycxxfilt.demangle(mangled) or name
+        return pycxxfilt.demangle(mangled) or name
     except ValueError:
         return name
-    return _RUST_ESCAPE.sub(_unescape, plain) if _RUST_LEGACY.fullmatch(mangled) else plain
 
 
 def _unescape(match: re.Match[str]) -> str:

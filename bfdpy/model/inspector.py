@@ -3,7 +3,7 @@
 The defaults serve a format that has no headers of its own.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -28,9 +28,10 @@ class NmTable(NamedTuple):
     is_undefined: Array
     is_special: Array
     """Debug, section, file and mapping symbols, which nm shows only on request."""
-    before: Mapping[int, str] = {}
-    after: Mapping[int, str] = {}
-    """What goes on either side of a few rows' names."""
+    details: Callable[[Array], list[str]] = lambda rows: []
+    """What to print before the names of rows of the class "-"."""
+    aliases: Mapping[int, str] = {}
+    """For a few rows, the name that they stand for."""
 
 
 class Span(NamedTuple):
@@ -89,6 +90,11 @@ class Inspector:
             is_undefined,
             np.zeros(len(ids), bool),
         )
+
+
+def first_fitting(rules: Sequence[tuple[Array, Any]], otherwise: Array) -> Array:
+    """For each symbol, the class that the first rule to hold for it gives."""
+    return np.select([holds for holds, _ in rules], [letter for _, letter in rules], otherwise)
 
 
 def capitalised(letters: Array, chosen: Array) -> Array:

@@ -9,6 +9,7 @@ from bfdpy.codec.schema import Record
 from bfdpy.model.native import NativeFile
 
 if TYPE_CHECKING:
+    from bfdpy.backends.pe.inspector import CoffInspector
     from bfdpy.backends.pe.symbol_records import SymbolRecords
     from bfdpy.backends.pe.symbols import CoffSymbols
 
@@ -41,6 +42,11 @@ class CoffFile(NativeFile):
         import bfdpy.backends.pe.symbols as reader
 
         return reader.CoffSymbols(self)
+
+    def inspector(self) -> "CoffInspector":
+        from bfdpy.backends.pe.inspector import CoffInspector
+
+        return CoffInspector(self)
 
     def library_key(self, name: str) -> str:
         return name.lower()

@@ -1,6 +1,7 @@
 """A short member of an import library: one import, from which a linker makes the slot and stub."""
 
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 from bfdpy.backends.pe import constants as c
 from bfdpy.backends.pe.schemas import IMPORT_HEADER
@@ -12,6 +13,9 @@ from bfdpy.codec.strings import decode, encode
 from bfdpy.model.kinds import ELSEWHERE, FileKind, Format, SymbolKind
 from bfdpy.model.native import NativeFile
 from bfdpy.model.tables import ImportTable, SymbolTable
+
+if TYPE_CHECKING:
+    from bfdpy.backends.pe.inspector import ShortImportInspector
 
 _HEADER_SIZE = layout(IMPORT_HEADER).size
 _TYPE_MASK, _NAME_TYPE_SHIFT, _NAME_TYPE_MASK = 3, 2, 7
@@ -85,9 +89,13 @@ class ShortImport(NativeFile):
     def kind(self) -> FileKind:
         return FileKind.IMPORT
 
+    @property
+    def import_type(self) -> int:
+        return int(self.header.TypeInfo & _TYPE_MASK)
+
     @lazy
     def symbol_table(self) -> SymbolTable:
-        type, name = self.header.TypeInfo & _TYPE_MASK, self.symbol
+        type, name = self.import_type, self.symbol
         is_ec = self.header.Machine in (c.MACHINE_ARM64EC, c.MACHINE_ARM64X)
         if is_ec:  # The stored name is that of the native entry point.
             name = name.removeprefix("#").replace("$$h", "", 1)
@@ -116,6 +124,11 @@ class ShortImport(NativeFile):
     @libraries.setter
     def libraries(self, names: list[str]) -> None:
         raise self.refusal("add or remove a library")
+
+    def inspector(self) -> "ShortImportInspector":
+        from bfdpy.backends.pe.inspector import ShortImportInspector
+
+        return ShortImportInspector(self)
 
     def library_key(self, name: str) -> str:
         return name.lower()
