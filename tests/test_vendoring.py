@@ -8,7 +8,7 @@ import numpy
 import pytest
 
 import bfdpy
-from tests.toolchain import APPLE, need, run, zig
+from tests.toolchain import APPLE, need, run
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "vendor_libraries.py"
 SOURCES = {
@@ -59,8 +59,8 @@ def test_pe(tmp_path):
 def test_macho(tmp_path):
     def link(source, output, needed):
         shared = ("-shared", f"-Wl,-install_name,{output}") * bool(output.suffix)
-        options = ("-target", "aarch64-macos", "-Wl,-headerpad_max_install_names")
-        zig("cc", *options, source, *needed, *shared, "-o", output)
+        target = ("--target=arm64-apple-macos13", "-fuse-ld=lld", "-nostdlib")
+        run("clang", *target, "-Wl,-headerpad,0x400", source, *needed, *shared, "-o", output)
 
     program, (inner, outer) = vendored(tmp_path, link, "lib{}.dylib", "program")
     for user, used in ((program, outer), (outer, inner)):
@@ -79,7 +79,8 @@ def test_numpy_works_with_every_bundled_library_renamed(tmp_path):
     copies = vendor(*modules, "--from", bundled, "--into", tmp_path / "renamed")
     assert len(copies) == len(list(bundled.iterdir()))
     assert all(bfdpy.open_binary(copy).soname == copy.name for copy in copies)
-    script = "import numpy; a = numpy.ones((99, 99)); print((a @ a).sum(), open('/proc/self/maps').read())"
+    product = "(numpy.ones((99, 99)) @ numpy.ones((99, 99))).sum()"
+    script = f"import numpy; print({product}, open('/proc/self/maps').read())"
     output = run(Path(sys.executable), "-Sc", script, cwd=tmp_path)
     assert output.startswith(f"{99.0**3} ")
     assert all(str(copy) in output for copy in copies)

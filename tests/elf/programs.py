@@ -91,7 +91,8 @@ class Build(NamedTuple):
 def _compiler(build):
     if build.cpu in _CROSS:
         need(build.root)
-        return "clang", f"--target={_CROSS[build.cpu]}", f"--ld-path={tool('ld.lld')}"
+        linker = tool("ld.lld" if build.linker == "lld" else f"{_CROSS[build.cpu]}-ld")
+        return "clang", f"--target={_CROSS[build.cpu]}", f"--ld-path={linker}"
     linker = Path(tool(f"ld.{build.linker}"))
     name = "musl-gcc" if build.libc == "musl" else "gcc"
     return name, f"-fuse-ld={build.linker}", f"-B{linker.resolve().parent}"

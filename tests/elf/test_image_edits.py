@@ -123,6 +123,20 @@ def test_a_hidden_export_still_serves_its_own_library(bind_now, program, sample)
     assert run(need(sys.executable), "-Sc", script) == "1 False\n"
 
 
+def test_the_loader_finds_each_of_many_exports(tmp_path):
+    names = [f"f{number}_" + "\xe9z" * (number % 40) for number in range(300)]
+    for style in ("sysv", "gnu"):
+        build = Build(options=(f"-Wl,--hash-style={style}",))
+        binary = bfdpy.open_binary(sample := build.into(tmp_path).with_name("libsample.so"))
+        for name in names:
+            binary.exports.add(name, binary.exports["spare"].address)
+        binary.save(sample)
+        script = (
+            f"import ctypes; l = ctypes.CDLL('{sample}'); print(sum(l[n]() for n in {names!a}))"
+        )
+        assert run(need(sys.executable), "-Sc", script) == "300\n"
+
+
 def test_a_linker_accepts_the_edited_exports(sample, tmp_path):
     binary = bfdpy.open_binary(sample)
     binary.exports["compute"].name = "renamed"

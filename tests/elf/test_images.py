@@ -21,6 +21,7 @@ DYNAMIC = [
     ),
     *(Build("lld", mode, cpu=cpu) for cpu, mode in zip(CROSS, ("pie", "fixed") * 2, strict=True)),
     Build(options=("-Wl,-z,noseparate-code,--hash-style=both,-z,pack-relative-relocs",)),
+    Build(cpu="aarch64"),
     Build("lld", options=("-Wl,--hash-style=sysv,-z,norelro",)),
 ]
 STATIC = [

@@ -132,7 +132,7 @@ def find_streams(opened: Headers) -> Iterator[Stream]:
             yield from _loaded_sections(opened)
         return
     plt, plt_size = tags.get(elf.DT_JMPREL, 0), tags.get(elf.DT_PLTRELSZ, 0)
-    if plt_size:
+    if plt_size and elf.DT_JMPREL in tags:
         form = _PLT_FORMS.get(tags.get(elf.DT_PLTREL, 0))
         if form is None:
             raise opened.source.error("is not a form of relocation", 0, "DT_PLTREL")

@@ -1,6 +1,7 @@
 """The tables by which a loader finds a dynamic symbol: the gABI's, and GNU's with its filter."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from bfdpy.backends.elf import schemas
 from bfdpy.backends.elf.headers import Headers
 from bfdpy.backends.elf.schemas import Shape
 from bfdpy.codec import strings
-from bfdpy.codec.arrays import Array
+from bfdpy.codec.arrays import Array, Number
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import Schema, layout, pack, pack_rows
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _BLOOM_SHIFT = 26
 _CHAIN_STEP = 256
+_FEW_NAMES = 64
 
 
 class SysvHash(NamedTuple):
@@ -115,12 +117,28 @@ class HashTables:
             index += count
 
 
+def _sysv_step(value: Number, byte: Number) -> Number:
+    value = (value << 4) + byte
+    return (value ^ value >> 24 & 0xF0) & 0x0FFFFFFF  # type: ignore[no-any-return]
+
+
 def sysv_hash(name: str) -> int:
-    value = 0
-    for byte in strings.encode(name):
-        value = (value << 4) + byte
-        value = (value ^ value >> 24 & 0xF0) & 0x0FFFFFFF
-    return value
+    return reduce(_sysv_step, strings.encode(name), 0)
+
+
+def sysv_hashes(names: Sequence[str]) -> list[int]:
+    """A byte of every name at a time, for as long as many names have bytes left."""
+    encoded = list(map(strings.encode, names))
+    lengths = np.fromiter(map(len, encoded), np.int64)
+    data, starts = np.frombuffer(b"".join(encoded), np.uint8), lengths.cumsum() - lengths
+    values, rows, done = np.zeros(len(names), np.int64), np.arange(len(names)), 0
+    while len(rows := rows[lengths[rows] > done]) > _FEW_NAMES:
+        values[rows] = _sysv_step(values[rows], data[starts[rows] + done])
+        done += 1
+    hashes: list[int] = values.tolist()
+    for row in rows.tolist():
+        hashes[row] = reduce(_sysv_step, encoded[row][done:], hashes[row])
+    return hashes
 
 
 def gnu_hashes(names: Sequence[str]) -> Array:
@@ -146,8 +164,8 @@ def build_sysv(names: Sequence[str], old: SysvHash | None = None, first: int = 1
     """Takes every symbol of the table. Those before the `first` cannot be looked up."""
     count = _bucket_count(len(names), len(old.buckets) if old else 0)
     buckets, chains = [0] * count, [0] * len(names)
-    for index in range(first, len(names)):
-        bucket = sysv_hash(names[index]) % len(buckets)
+    for index, value in enumerate(sysv_hashes(names[first:]), first):
+        bucket = value % count
         chains[index], buckets[bucket] = buckets[bucket], index
     return SysvHash(np.array(buckets), np.array(chains))
 

@@ -20,12 +20,18 @@ if TYPE_CHECKING:
     from bfdpy.backends.elf.file import ElfFile
 
 _PLAIN_KINDS = (SectionKind.CODE, SectionKind.DATA, SectionKind.RODATA, SectionKind.BSS)
-_SMALLEST_PAGE = 0x1000
+_SMALLEST_PAGE, _LARGEST_PAGE = 4 << 10, 32 << 20
 
 
 def page_size(file: "ElfFile") -> int:
     """New segments keep the file's alignment, which may be for 16 or 64 KiB pages."""
-    return max(_SMALLEST_PAGE, *(load.p_align for load in file.program_headers.loads))
+    return _checked_page(max(load.p_align for load in file.program_headers.loads))
+
+
+def _checked_page(alignment: int) -> int:
+    if alignment > _LARGEST_PAGE:
+        raise LayoutError(f"an alignment of {alignment:#x} would take too much padding")
+    return max(alignment, _SMALLEST_PAGE)
 
 
 def top_of(loads: Sequence[Record]) -> int:
@@ -51,8 +57,7 @@ def place(file: "ElfFile", new: NewSection) -> dict[str, Any]:
 
 
 def _add_load(file: "ElfFile", new: NewSection, flags: int) -> Record:
-    loads, page = _lasting_loads(file), max(page_size(file), new.alignment)
-    file.source.check_limit("expanded_bytes", page, 0, "p_align")
+    loads, page = _lasting_loads(file), max(page_size(file), _checked_page(new.alignment))
     # Where the file's loaded bytes end now, so that saving needs no padding.
     skew = max(load.p_offset + load.p_filesz for load in loads) % page
     address = align_up(align_up(top_of(file.program_headers.loads), page) + skew, new.alignment)
@@ -182,4 +187,4 @@ def _waiting_offset(file: "ElfFile", address: int, page: int) -> int:
 
 def congruent(least: int, other: int, page: int) -> int:
     """A segment's offset and address must be equal modulo its alignment."""
-    return least + (other - least) % max(page, 1)
+    return least + (other - least) % _checked_page(page)

@@ -31,7 +31,8 @@ class ElfSections(SectionColumns):
         self._check_flags(sh_flags, new.entry_size)
         numbers = {"sh_size": new.size, "sh_addralign": new.alignment, "sh_entsize": new.entry_size}
         for field, value in numbers.items():
-            check_field(self.records.dtype, field, value)
+            if value >> self.file.arch.bits:
+                check_field(self.records.dtype, field, value)
         cells: dict[str, Any] = {"replacement": None if new.kind in ZERO_FILLED else new.data}
         self.prepare_columns()
         self._check_may_have_headers()

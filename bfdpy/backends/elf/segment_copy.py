@@ -22,7 +22,9 @@ class SegmentCopy:
         self.out = content.slice(0, self.fixed)
         self._shifts: dict[Record, int] = {}
         for load in floating:
-            offset = placement.congruent(self.out.size, load.p_vaddr, load.p_align)
+            offset = placement.congruent(
+                self.out.size, load.p_vaddr, placement.page_size(self._file)
+            )
             if load.p_filesz:
                 if load.p_offset + load.p_filesz > content.size:
                     self._file.source.check(load.p_offset, load.p_filesz, "p_offset")

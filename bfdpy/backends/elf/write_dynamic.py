@@ -91,7 +91,7 @@ class DynamicWriter:
             self._rename_definitions(builder)
         else:
             fixed = np.append(self.st_name, [record.vda_name for _, record in definitions])
-            builder = StringTableBuilder(self._kept_strings(fixed.astype(np.int64)))
+            builder = self._kept_strings(fixed.astype(np.int64))
         for name in (*self._library_names(), *self._needed_names()):
             if name not in self._string_offsets:
                 self._string_offsets[name] = builder.add(name)
@@ -101,24 +101,26 @@ class DynamicWriter:
             self._set(elf.DT_VERNEED, needs)
         self._set(elf.DT_STRTAB, bytes(builder.data).ljust(self.tables[elf.DT_STRTAB].size, b"\0"))
 
-    def _kept_strings(self, fixed: Array) -> bytes:
+    def _kept_strings(self, fixed: Array) -> StringTableBuilder:
         """The table up to the last name at a `fixed` offset, with unused strings wiped out.
 
         Linkers let names share their tails, so none is ever overwritten.
         """
-        old = self.opened.dynamic_strings.data + b"\0"
+        old = self.opened.dynamic_strings.data
+        old = old if old.endswith(b"\0") else old + b"\0"
         self.opened.check_indices(fixed, len(old), "st_name")
-        kept = bytearray(old[: old.index(0, int(fixed.max())) + 1])
+        builder = StringTableBuilder(old[: old.index(0, int(fixed.max())) + 1])
+        kept = builder.data
         wanted, before = {*self._library_names(), *self._needed_names()}, self._string_offsets
         self._string_offsets = {n: at for n, at in before.items() if n in wanted and at < len(kept)}
-        live = np.append(fixed, list(self._string_offsets.values()))
+        live = np.append(fixed, np.array(list(self._string_offsets.values()), np.int64))
         for name, start in before.items():
             if name not in wanted and start < len(kept):
                 end = old.index(0, start)
                 sharers = live[(live > old.rfind(0, 0, start)) & (live < end)]
                 end = max(int(sharers.min(initial=end)), start)
                 kept[start:end] = bytes(end - start)
-        return bytes(kept)
+        return builder
 
     def _rename_definitions(self, builder: StringTableBuilder) -> None:
         if (table := self.tables.get(elf.DT_VERDEF)) and table.old:

@@ -1,0 +1,138 @@
+"""Time one edit and save of real libraries, side by side with the tools that people use for it.
+
+The edit adds an rpath, or in a PE file replaces an imported DLL. Every run is a fresh process.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks import corpus
+from benchmarks.measure import milliseconds, print_setting, print_table, ratio
+
+RPATH = "/a/folder/for/the/benchmark"
+DLL = "a-longer-name-than-the-old-one-0123456789.dll"
+APPLE_TOOLS = ("install_name_tool", "arm64-apple-darwin20.0.0-install_name_tool")
+
+
+class Cost(NamedTuple):
+    edit: float
+    """Seconds to open, edit and save. For a native tool, that is the whole process."""
+    process: float
+    cpu: float
+    megabytes: float
+
+
+def with_bfdpy(bfdpy, format: str, source: str, target: str) -> None:
+    binary = bfdpy.open_binary(source)
+    if format == "pe":
+        binary.libraries.replace(binary.libraries[0], DLL)
+    else:
+        binary.rpaths.append(RPATH)
+    binary.save(target, discard_certificate=True)
+
+
+def with_lief(lief, format: str, source: str, target: str) -> None:
+    lief.logging.disable()
+    binary, options = lief.parse(source), []
+    if format == "pe":
+        next(iter(binary.imports)).name = DLL
+        options = [lief.PE.Builder.config_t()]
+        options[0].imports = True
+    elif format == "macho":
+        binary.add(lief.MachO.RPathCommand.create(RPATH))
+    else:
+        binary.add(lief.ELF.DynamicEntryRunPath(RPATH))
+    binary.write(target, *options)
+
+
+LIBRARIES = {"bfdpy": with_bfdpy, "lief": with_lief}
+
+
+def work(library: str, *arguments: str) -> None:
+    module, start = import_module(library), time.perf_counter()
+    LIBRARIES[library](module, *arguments)
+    print(time.perf_counter() - start)
+
+
+def commands(format: str, source: Path, target: Path) -> dict[str, list]:
+    worker = "import sys, benchmarks.edit as e; e.work(*sys.argv[1:])"
+    found = {
+        name: [sys.executable, "-c", worker, name, format, source, target] for name in LIBRARIES
+    }
+    apple = next(filter(None, map(shutil.which, APPLE_TOOLS)), None)
+    if format == "elf" and shutil.which("patchelf"):
+        found["patchelf"] = ["patchelf", "--add-rpath", RPATH, "--output", target, source]
+    if format == "macho" and apple:
+        found["install_name_tool"] = [apple, "-add_rpath", RPATH, target]
+    return found | {"cp": ["cp", source, target]}
+
+
+def measure(name: str, command: list, source: Path, target: Path) -> Cost | None:
+    """None if the tool fails."""
+    target.unlink(missing_ok=True)
+    if source not in command:  # It edits in place.
+        shutil.copyfile(source, target)
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status:
+        return None
+    edit = float(output) if name in LIBRARIES else seconds
+    return Cost(edit, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+
+
+def took_effect(target: Path) -> bool:
+    with target.open("rb") as stream:  # In pieces: children inherit this process's peak memory.
+        last = b""
+        while piece := stream.read(1 << 20):
+            if any(name.encode() in last[-99:] + piece for name in (RPATH, DLL)):
+                return True
+            last = piece
+    return False
+
+
+def rows_for(source: Path, target: Path, runs: int) -> list[list]:
+    rows, ours = [], None
+    for name, command in commands(corpus.format_of(source), source, target).items():
+        costs = [measure(name, command, source, target) for _ in range(runs)]
+        if not all(costs) or took_effect(target) == (name == "cp"):
+            rows.append([name, "failed", "", "", "", ""])
+            continue
+        best = Cost(*map(min, zip(*costs, strict=True)))
+        ours = best if name == "bfdpy" else ours
+        slower = ratio(best.edit / ours.edit) if ours else ""
+        rows.append([name, *map(milliseconds, best[:3]), f"{best.megabytes:.0f}", slower])
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    corpus.add_arguments(parser)
+    parser.add_argument("--runs", type=int, default=5)
+    options = parser.parse_args()
+    paths = sorted(corpus.selected(options), key=lambda path: path.stat().st_size)
+    libraries = [path for path in paths if {".so", ".dylib", ".dll"} & set(path.suffixes)]
+    print_setting("lief")
+    with tempfile.TemporaryDirectory() as folder:
+        for format in ("elf", "macho", "pe"):
+            found = [path for path in libraries if corpus.format_of(path) == format]
+            for path in dict.fromkeys(
+                found[len(found) // 2 :][:1] + found[-1:]
+            ):  # Median, largest.
+                title = f"{path.name} ({path.stat().st_size / 1e6:.1f} MB)"
+                heading = [title, "edit ms", "process ms", "CPU ms", "peak MB", "edit / bfdpy's"]
+                print_table(heading, rows_for(path, Path(folder, "edited"), options.runs))
+
+
+if __name__ == "__main__":
+    main()
