@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bfdpy.arch import Arch
+from bfdpy.arch.linking import Linking, linking_for
 from bfdpy.codec.arrays import Array, Buffer
+from bfdpy.codec.lazy import lazy
 from bfdpy.errors import LinkError
 from bfdpy.link.layout import OutputSection, Segment
 from bfdpy.link.options import Input, Options
@@ -19,8 +21,10 @@ from bfdpy.model.kinds import (
     Binding,
     SectionKind,
     Selection,
+    SymbolKind,
     Visibility,
 )
+from bfdpy.model.members import Member
 
 _SHOWN_ERRORS = 50
 
@@ -53,6 +57,7 @@ class Job:
 
         self.objects: list[Object] = []
         self.libraries: list[Library] = []
+        self.archive_indexes: list[dict[str, Member]] = []
         self.groups: list[Group] = []
         self.sections = Sections()
         self.symbols = Symbols()
@@ -74,13 +79,24 @@ class Job:
         self.maps_headers = True
         """Whether the headers are loaded, if they fit in the page before the first section."""
 
+    @lazy
+    def cpu(self) -> Linking:
+        return linking_for(self.arch)
+
     # Symbols
+
+    def global_ids(self) -> Array:
+        return np.fromiter(self.globals.values(), np.int64, len(self.globals))
+
+    def anchors(self, sections: Array) -> Array:
+        """New symbols, for relocations to refer to the starts of those sections by."""
+        return self.symbols.append(len(sections), section=sections, kind=SymbolKind.SECTION)
 
     def is_defined(self, name: str) -> bool:
         return name in self.globals and self.symbols.section[self.globals[name]] != UNDEFINED
 
     def undefined_names(self) -> list[str]:
-        ids = np.fromiter(self.globals.values(), np.int64, len(self.globals))
+        ids = self.global_ids()
         return self.symbols.name[ids[self.symbols.section[ids] == UNDEFINED]].tolist()  # type: ignore[no-any-return]
 
     def define(self, name: str, *, provide: bool = False, hidden: bool = False) -> int | None:
@@ -110,7 +126,18 @@ class Job:
         return (base + int(self.symbols.offset[symbol])) % (1 << 64)
 
     def symbol_addresses(self) -> Array:
-        return self.by_symbol(self.sections.address, 0) + self.symbols.offset  # type: ignore[no-any-return]
+        return self.by_symbol(self.sections.address, 0) + self.symbols.offset
+
+    def symbol_outputs(self) -> Array:
+        """The output section that each symbol is in, or NO_ID."""
+        homes = self.by_symbol(self.sections.output, NO_ID)
+        return np.where(self.symbols.section == PLACED, self.symbols.output, homes)
+
+    def are_functions(self, ids: Array) -> Array:
+        """An odd address that is given as a number counts too: it can only mean Thumb code."""
+        symbols = self.symbols
+        is_odd = (symbols.section[ids] < UNDEFINED) & (symbols.offset[ids] & 1 == 1)
+        return (symbols.kind[ids] == SymbolKind.FUNCTION) | is_odd  # type: ignore[no-any-return]
 
     def by_symbol(self, column: Array, otherwise: Any) -> Array:
         """For each symbol, its section's cell of `column`."""
@@ -122,7 +149,7 @@ class Job:
         """A section of the linker's own, with those contents or that many zeros."""
         contents = {"size": data} if isinstance(data, int) else {"size": len(data), "buffer": data}
         cells = {"flags": USUAL_FLAGS[kind], "keep": True} | contents | cells
-        return int(self.sections.append(name=name, kind=kind, **cells)[0])
+        return int(self.sections.append(1, name=name, kind=kind, **cells)[0])
 
     def output_named(self, name: str) -> OutputSection | None:
         return next((output for output in self.outputs if output.name == name), None)
@@ -131,8 +158,11 @@ class Job:
 
     def is_kind(self, kinds: Iterable[str]) -> Array:
         """Which of `relocations` are of those kinds."""
+        return self.kind_mask(kinds)[self.relocations.howto]
+
+    def kind_mask(self, kinds: Iterable[str]) -> Array:
         wanted = set(kinds)
-        return np.array([row.kind in wanted for row in self.arch.howtos])[self.relocations.howto]
+        return np.array([row.kind in wanted for row in self.arch.howtos])
 
     def kinds_using(self, *terms: str) -> list[str]:
         return [
@@ -145,6 +175,13 @@ class Job:
 
     def file_name(self, file: int) -> str:
         return "<linker>" if file == NO_ID else self.objects[file].binary.name
+
+    def symbol_name(self, symbol: int) -> str:
+        """Its own, or else its section's."""
+        section = self.symbols.section[symbol]
+        return str(
+            self.symbols.name[symbol] or (self.sections.name[section] if section >= 0 else "")
+        )
 
     def describe(self, section: int, offset: int | None = None) -> str:
         """As "libc.a(puts.o):(.text+0x10)"."""

@@ -94,7 +94,7 @@ def checked_options(given: dict[str, Any]) -> Options:
     for name, value in given.items():
         if name not in known:
             raise InvalidValueError(f"link has no option {name!r}; there are {', '.join(known)}")
-        if name in _LISTS and isinstance(value, Path):
+        if name in _LISTS and isinstance(value, str | os.PathLike):
             raise InvalidValueError(f"{name} takes a list, not one string")
         is_id = name == "build_id" and isinstance(value, bytes)
         if name in _CHOICES and value not in _CHOICES[name] and not is_id:
@@ -111,6 +111,6 @@ def checked_options(given: dict[str, Any]) -> Options:
 
 
 def checked_inputs(inputs: Iterable[Linkable | Input]) -> list[Input]:
-    if isinstance(inputs, Linkable):
+    if isinstance(inputs, str | os.PathLike | Buffer | Document):
         raise InvalidValueError("link takes a list of inputs, not one input")
     return [each if isinstance(each, Input) else Input(each) for each in inputs]

@@ -33,17 +33,24 @@ class Columns:
     def __init__(self, count: int = 0, **given: Any) -> None:
         """A column is given as an array, a list, or one value for every row."""
         self.count = count
+        self._room: dict[str, Array] = {}
         for name, default in self.defaults.items():
             setattr(self, name, _column(given.pop(name, default), count, default))
         assert not given
 
     def append(self, count: int = 1, **given: Any) -> Array:
         """Add rows, and give their ids. Every column becomes a new array."""
-        new = type(self)(count, **given)
-        for name in self.defaults if count else ():
-            setattr(self, name, np.concatenate([getattr(self, name), getattr(new, name)]))
-        self.count += count
-        return np.arange(self.count - count, self.count)
+        start, self.count = self.count, self.count + count
+        for name, default in self.defaults.items():
+            old = getattr(self, name)
+            room = self._room.get(name)
+            if room is None or old.base is not room or len(room) < self.count:
+                room = self._room[name] = np.empty(self.count + self.count // 4, old.dtype)
+                room[:start] = old
+            room[start : self.count] = _column(given.pop(name, default), count, default)
+            setattr(self, name, room[: self.count])
+        assert not given
+        return np.arange(start, self.count)
 
     def cells(self, rows: Array) -> dict[str, Array]:
         return {name: getattr(self, name)[rows] for name in self.defaults}
@@ -51,6 +58,15 @@ class Columns:
     def take(self, rows: Array) -> Self:
         """A table of those rows, given by id."""
         return type(self)(len(rows), **self.cells(rows))
+
+    def where(self, is_kept: Array) -> Self:
+        return self if is_kept.all() else self.take(is_kept.nonzero()[0])
+
+    @classmethod
+    def concatenated(cls, tables: Sequence[Self]) -> Self:
+        parts = {name: [getattr(table, name) for table in tables] for name in cls.defaults}
+        count = sum(table.count for table in tables)
+        return cls(count, **{name: np.concatenate(cells) for name, cells in parts.items()})
 
 
 def _column(cells: Any, count: int, default: Any) -> Array:
@@ -60,6 +76,8 @@ def _column(cells: Any, count: int, default: Any) -> Array:
         return cells.astype(dtype, copy=False)
     if isinstance(cells, list):
         return np.fromiter(cells, dtype, count)
+    if isinstance(cells, int) and cells == 0:
+        return np.zeros(count, dtype)  # It takes no memory until it is written to.
     column = np.empty(count, dtype)
     column.fill(cells)
     return column
@@ -116,7 +134,7 @@ class Sections(Columns):
     def named(self, *prefixes: str) -> Array:
         """The ids of the live sections whose names start with one of these."""
         ids = self.live.nonzero()[0]
-        return ids[np.array([name.startswith(prefixes) for name in self.name[ids].tolist()], bool)]
+        return ids[np.array([name.startswith(prefixes) for name in self.name[ids].tolist()], bool)]  # type: ignore[no-any-return]
 
     def in_order(self, ids: Array) -> Array:
         ordered: Array = ids[np.lexsort((ids, self.rank[ids]))]

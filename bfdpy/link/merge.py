@@ -1,0 +1,92 @@
+"""Stores equal strings and constants once."""
+
+from itertools import count
+
+import numpy as np
+
+from bfdpy.codec.arrays import Array, align_up
+from bfdpy.link.job import Job
+from bfdpy.link.pieces import Moves
+from bfdpy.model.kinds import SectionFlag, SymbolKind
+
+_CHARACTER_SIZES = (1, 2, 4)
+
+
+def merge_constants(job: Job) -> None:
+    sections = job.sections
+    pools: dict[tuple[object, ...], list[int]] = {}
+    ids = sections.in_order(_mergeable(job))
+    traits = (sections.slot, sections.flags, sections.entry_size, sections.alignment)
+    for id, *key in zip(ids.tolist(), *(column[ids].tolist() for column in traits), strict=True):
+        pools.setdefault(tuple(key), []).append(id)
+    if not pools:
+        return
+    firsts = np.array([members[0] for members in pools.values()])
+    homes = sections.append(len(pools), **sections.cells(firsts))
+    parts = [
+        _fill_pool(job, home, np.array(members))
+        for home, members in zip(homes.tolist(), pools.values(), strict=True)
+    ]
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    order = np.argsort(columns[0], kind="stable")
+    Moves(job, *(column[order] for column in columns)).move_symbols()
+    sections.live[ids] = False
+
+
+def _mergeable(job: Job) -> Array:
+    """A section stays whole unless it is plain which entry every reference means."""
+    sections, symbols, relocations = job.sections, job.symbols, job.relocations
+    is_fit = sections.live & sections.having(SectionFlag.MERGE) & (sections.size > 0)
+    is_fit &= (sections.entry_size > 0) & (sections.size % sections.entry_size.clip(1) == 0)
+    for table in (relocations, *job.unloaded_relocations):
+        is_fit[table.section] = False
+    # A PC-relative addend also holds the distance to the end of the instruction.
+    rows = (job.is_kind(job.kinds_using("P")) & (job.cpu.counts_from_field_end)).nonzero()[0]
+    targets = relocations.symbol[rows]
+    targets = targets[job.by_symbol(is_fit, False)[targets]]
+    is_fit[symbols.section[targets[symbols.kind[targets] == SymbolKind.SECTION]]] = False
+    ids = is_fit.nonzero()[0]
+    rows_of = zip(
+        sections.flags[ids], sections.entry_size[ids].tolist(), sections.contents(ids), strict=True
+    )
+    is_sound = [
+        SectionFlag.WRITE not in flags
+        and (
+            SectionFlag.STRINGS not in flags or (size in _CHARACTER_SIZES and not any(data[-size:]))
+        )
+        for flags, size, data in rows_of
+    ]
+    return ids[np.array(is_sound, np.bool_)]
+
+
+def _fill_pool(job: Job, home: int, ids: Array) -> tuple[Array, Array, Array, Array]:
+    """Give `home` one copy of each entry of those sections. The result is as `Moves` takes it."""
+    sections = job.sections
+    data = b"".join(sections.contents(ids))
+    is_text = SectionFlag.STRINGS in sections.flags[home]
+    step, alignment = int(sections.entry_size[home]), int(sections.alignment[home])
+    ends = np.arange(step, len(data) + 1, step) if not is_text else _string_ends(data, step)
+    starts = np.concatenate([[0], ends[:-1]])
+    entries = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+    distinct: dict[bytes, int] = {}
+    first_uses = np.fromiter(map(distinct.setdefault, entries, count()), np.int64, len(entries))
+    room = align_up(ends - starts, alignment) * (first_uses == np.arange(len(entries)))
+    kept = list(distinct)
+    if alignment > 1:
+        kept = [entry.ljust(align_up(len(entry), alignment), b"\0") for entry in kept]
+    sections.set_contents(home, b"".join(kept))
+
+    origins = sections.size[ids].cumsum() - sections.size[ids]
+    counts = np.diff(starts.searchsorted(origins), append=len(starts))
+    new_offsets = (room.cumsum() - room)[first_uses]
+    return (
+        ids.repeat(counts),
+        starts - origins.repeat(counts),
+        np.full(len(ends), home),
+        new_offsets,
+    )
+
+
+def _string_ends(data: bytes, character_size: int) -> Array:
+    terminators = (np.frombuffer(data, f"u{character_size}") == 0).nonzero()[0]
+    return (terminators + 1) * character_size  # type: ignore[no-any-return]

@@ -1,0 +1,102 @@
+"""What an output format adds to the passes, which call these methods in the order given here."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from importlib import import_module
+
+from bfdpy import api
+from bfdpy.codec.arrays import Array
+from bfdpy.codec.lazy import lazy
+from bfdpy.errors import InvalidValueError, LinkError, UnsupportedError
+from bfdpy.link.job import Job, Library
+from bfdpy.link.layout import Layout
+from bfdpy.model.binary import Binary
+
+_MODULES = {"elf": "bfdpy.link.outputs.elf"}
+"""By object format. Each has `new_output(job) -> Output`."""
+_OBJECT_FORMATS = {"pe": "coff"}
+RAW_FORMATS = ("raw", "ihex", "srec")
+_KINDS = ("executable", "library", "object", "flat")
+
+
+class Output:
+    """As it stands, this serves for a relocatable object in any format."""
+
+    def __init__(self, job: Job, format: str) -> None:
+        self.job, self.format = job, format
+
+    @lazy
+    def name_prefix(self) -> str:
+        return api.new(self.format, self.job.arch).native.symbol_table.name_prefix
+
+    def wanted(self) -> list[str]:
+        """Symbols to take from archives and to keep, such as the entry point."""
+        return []
+
+    def spell(self, binary: Binary, names: list[str]) -> list[str]:
+        """An input's global names, as this format has them."""
+        theirs, ours = binary.native.symbol_table.name_prefix, self.name_prefix
+        if theirs == ours:
+            return names
+        return [ours + name[len(theirs) :] if name.startswith(theirs) else name for name in names]
+
+    def exports_of(self, library: Library) -> Iterable[str]:
+        """The names that an input which is not an object offers. Their symbols become IMPORTED."""
+        binary = library.binary
+        raise LinkError(
+            f"{binary.name} is not an object ({binary.format} {binary.kind}), and this link is"
+            " static; to use its addresses as they are, pass it as `symbols`"
+        )
+
+    def refuse_mixture(self) -> None:
+        if self.job.options.kind != "flat":
+            raise LinkError("the inputs are in several formats; choose the output's with format=")
+
+    def admit(self) -> None:
+        """Act on what only this format's inputs say, and adopt the sections of other formats."""
+
+    def annotate(self, binary: Binary, homes: Array) -> None:
+        """Add native details to a relocatable output. `homes` has each section's id in it."""
+
+
+class ImageOutput(Output, ABC):
+    @abstractmethod
+    def default_layout(self) -> Layout: ...
+
+    def define(self) -> None:
+        """Provide the symbols that the format's programs expect of a linker."""
+
+    def split(self) -> None:
+        """Cut sections into the pieces that may be left out: see `bfdpy.link.pieces`."""
+
+    def roots(self) -> Iterable[int]:
+        """Symbols to keep beside the `wanted` ones, such as exports."""
+        return ()
+
+    def relax(self) -> None:
+        """Rewrite code to suit symbols that are known to be in this image."""
+
+    @abstractmethod
+    def synthesize(self) -> None:
+        """Add slots, stubs and tables. Take over the relocations that a loader must apply."""
+
+    @abstractmethod
+    def settle(self) -> bool:
+        """Follow a placement. Tell whether that changed anything that the layout depends on."""
+
+    @abstractmethod
+    def write(self) -> Binary: ...
+
+
+def output_for(job: Job, first: Binary) -> Output:
+    kind, format = job.options.kind, job.options.format or first.format
+    if kind not in _KINDS:
+        raise InvalidValueError(f"kind is one of {', '.join(_KINDS)}, not {kind!r}")
+    format = "elf" if kind == "flat" or format in RAW_FORMATS else format
+    format = _OBJECT_FORMATS.get(format, format)
+    if format in _MODULES:
+        output: Output = import_module(_MODULES[format]).new_output(job)
+        return output
+    if kind != "object":
+        raise UnsupportedError(f'cannot link a {format} {kind}; format="elf" takes these inputs')
+    return Output(job, format)

@@ -1,0 +1,225 @@
+"""An image with a fixed address and no loader: a static program, firmware or a patch."""
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+
+from bfdpy.backends.elf import constants as elf
+from bfdpy.backends.elf import notes, schemas
+from bfdpy.backends.elf.file import ElfFile
+from bfdpy.backends.elf.new import new_header
+from bfdpy.codec.schema import layout, pack
+from bfdpy.codec.source import Source
+from bfdpy.link import contents, diagnostics, eh_frame, relax, slots
+from bfdpy.link.job import Job
+from bfdpy.link.layout import Layout, Segment
+from bfdpy.link.outputs import RAW_FORMATS, ImageOutput
+from bfdpy.link.outputs.elf import exidx, segments
+from bfdpy.link.outputs.elf.boundaries import Boundaries
+from bfdpy.link.outputs.elf.cpus import CONVENTIONS
+from bfdpy.link.outputs.elf.headers import Tail, section_header
+from bfdpy.link.outputs.elf.ifuncs import Ifuncs, is_ifunc
+from bfdpy.link.outputs.elf.inputs import ElfOutput
+from bfdpy.link.outputs.elf.layout import LARGE, DefaultLayout
+from bfdpy.link.outputs.elf.segments import Header
+from bfdpy.link.outputs.elf.symtab import symbol_table
+from bfdpy.link.tables import IMPORTED
+from bfdpy.model.binary import Binary
+from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, SectionFlag, SectionKind
+
+_USUAL_ENTRY = "_start"
+_RUN_UNREFERENCED = (".init", ".fini", ".preinit_array", ".ctors", ".dtors", ".jcr")
+_OWN_MODULE = 1
+
+
+class Template(NamedTuple):
+    """The initial contents of each thread's variables."""
+
+    start: int = 0
+    size: int = 0
+    alignment: int = 1
+
+
+class StaticImage(ElfOutput, ImageOutput):
+    e_type = elf.ET_EXEC
+    boundaries: Boundaries
+    segments: list[Segment]
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.cpu, options = job.cpu, job.options
+        self.conventions = CONVENTIONS[job.arch.name]
+        self.is_flat = options.kind == "flat" or options.format in RAW_FORMATS
+        job.page_size = options.page_size or (1 if self.is_flat else self.conventions.page_size)
+        self.own_fields: dict[int, Header] = {}
+        """For a table that the linker makes, what its section header says of it."""
+        self.got = NO_ID
+        self.ifuncs: Ifuncs | None = None
+        self.frame_index: int | None = None
+        self.build_id: int | None = None
+        self.has_exidx = job.arch.name != "arm"
+
+    def wanted(self) -> list[str]:
+        entry = self.job.options.entry
+        return [] if isinstance(entry, int) else [entry or _USUAL_ENTRY]
+
+    def default_layout(self) -> Layout:
+        job, address = self.job, self.job.options.address
+        if address is None:
+            address = 0 if self.is_flat else self.conventions.base_address
+        return DefaultLayout(address, has_headers=not self.is_flat and job.page_size > 1)
+
+    def define(self) -> None:
+        job, sections = self.job, self.job.sections
+        self.boundaries = Boundaries(job)
+        for id in sections.named(*_RUN_UNREFERENCED).tolist():
+            sections.keep[id] |= "." + sections.name[id].split(".")[1] in _RUN_UNREFERENCED
+        entry, options = job.options.entry, job.options
+        is_custom = self.is_flat or options.scripts or options.section_starts
+        if isinstance(entry, int) or job.is_defined(name := entry or _USUAL_ENTRY):
+            return
+        if entry or not is_custom:
+            job.errors.append(f"undefined entry symbol: {name}{diagnostics.hint(job, name)}")
+
+    def split(self) -> None:
+        eh_frame.split_frames(self.job)
+
+    def relax(self) -> None:
+        job, places = self.job, self.job.symbols.section
+        relax.rewrite(job, self.cpu.tls_rewrites, places != IMPORTED)
+        is_near = np.ones(job.sections.count, np.bool_)
+        is_near[job.sections.named(*LARGE)] = False
+        relax.rewrite(job, self.cpu.got_rewrites, job.by_symbol(is_near, False) & ~is_ifunc(job))
+
+    def synthesize(self) -> None:
+        job = self.job
+        if is_ifunc(job)[job.relocations.symbol].any():
+            self.ifuncs = Ifuncs(job)
+            self.own_fields[self.ifuncs.table] = self.ifuncs.header
+        for row in job.is_kind(job.kinds_using("G_DESC")).nonzero()[0][:1]:
+            place = job.describe(job.relocations.section[row], job.relocations.offset[row])
+            job.errors.append(f"{place}: a static {job.arch} image cannot have TLS descriptors")
+        self.got = slots.make_got(job, ".got")
+        if job.options.eh_frame_header and not self.is_flat:
+            self.frame_index = eh_frame.add_header(job)
+        if job.options.build_id:
+            note = notes.Note("GNU", elf.NT_GNU_BUILD_ID, bytes(len(self._digest(b""))))
+            self.build_id = job.add_section(
+                ".note.gnu.build-id",
+                SectionKind.NOTE,
+                notes.encode(self.shape, [note], 4),
+                flags=USUAL_FLAGS[SectionKind.RODATA],
+                alignment=4,
+            )
+
+    def _digest(self, image: bytes | bytearray) -> bytes:
+        style = self.job.options.build_id
+        if isinstance(style, bytes):
+            return style
+        name = style if isinstance(style, str) else "sha1"
+        return hashlib.new(name, image, usedforsecurity=False).digest()
+
+    def settle(self) -> bool:
+        job = self.job
+        self.segments = job.segments or segments.usual_segments(job, self.executable_stack)
+        start, template = segments.image_start(job, self.segments), self._template()
+        is_below = self.cpu.control_block is None
+        self.boundaries.place(
+            start, self.got, self._origins()["TP"] if is_below else template.start
+        )
+        size = layout(schemas.ehdr(*self.shape)).size
+        size += len(self.segments) * layout(schemas.phdr(*self.shape)).size
+        has_changed, job.header_size = size > job.header_size, max(size, job.header_size)
+        if not self.has_exidx:
+            self.has_exidx = True
+            has_changed |= exidx.complete_index(job)
+        return self._follow_owners() or has_changed
+
+    def _follow_owners(self) -> bool:
+        """SHF_LINK_ORDER sections go in the order of those that they describe."""
+        sections = self.job.sections
+        ids = (sections.live & (sections.owner != NO_ID)).nonzero()[0]
+        ids = ids[sections.name[ids] != eh_frame.NAME]
+        old = sections.rank[ids]
+        sections.rank[ids] = np.unique(sections.address[sections.owner[ids]], return_inverse=True)[
+            1
+        ]
+        return bool((sections.rank[ids] != old).any())
+
+    def _template(self) -> Template:
+        parts = [out for out in self.job.outputs if SectionFlag.TLS in out.flags and out.size]
+        if not parts:
+            return Template()
+        size = max(part.end for part in parts) - parts[0].address
+        return Template(parts[0].address, size, max(part.alignment for part in parts))
+
+    def _origins(self) -> dict[str, int]:
+        job, template = self.job, self._template()
+        loaded = (output.address for output in job.outputs if output.is_loaded)
+        return {
+            "GOT": int(job.sections.address[self.got]),
+            "IMAGE": segments.image_start(job, self.segments) or min(loaded, default=0),
+            "TP": self.cpu.thread_pointer(*template),
+            "DTP": template.start + job.arch.dtp_bias,
+            "MODULE": _OWN_MODULE,
+        }
+
+    def _entry(self) -> int:
+        job, entry = self.job, self.job.options.entry
+        if isinstance(entry, int):
+            return entry
+        if job.is_defined(name := entry or _USUAL_ENTRY):
+            return job.address_of(job.globals[name])
+        return next((out.address for out in job.outputs if SectionFlag.EXECUTE in out.flags), 0)
+
+    def write(self) -> Binary:
+        job = self.job
+        segments.check_overlaps(job)
+        self.boundaries.check(segments.image_start(job, self.segments))
+        if len(job.outputs) + 4 >= elf.SHN_LORESERVE:
+            job.errors.append(f"an image cannot have {len(job.outputs)} sections")
+        job.check()
+        if self.ifuncs:
+            self.ifuncs.fill()
+        tail = Tail(job, segments.assign_offsets(job, self.segments))
+        for output in job.outputs:
+            tail.describe(output.name, section_header(job, output, self.record_of, self.own_fields))
+        if job.options.strip != "all":
+            tail.add_symbols(symbol_table(job, self._template().start))
+        head = self._headers(tail.finish())
+        image = contents.new_image(job, tail.start + len(tail.data))
+        image[: len(head)], image[tail.start :] = head, tail.data
+        if self.frame_index is not None and job.sections.live[self.frame_index]:
+            eh_frame.fill_header(job, self.frame_index)
+        contents.write_sections(job, image, self._origins())
+        self._stamp(image)
+        binary = Binary(ElfFile(Source(bytes(image), "<linked>")))
+        if not self.is_flat:
+            return binary
+        from bfdpy.convert import convert
+
+        return convert(binary, job.options.format if job.options.format in RAW_FORMATS else "raw")
+
+    def _headers(self, fields: Header) -> bytes:
+        job, schema = self.job, schemas.phdr(*self.shape)
+        header = new_header(job.arch, self.e_type)
+        table = segments.program_headers(job, self.segments, header.e_ehsize)
+        return header.encode(
+            ei_osabi=elf.ELFOSABI_GNU if is_ifunc(job).any() else elf.ELFOSABI_NONE,
+            e_entry=self._entry(),
+            e_flags=self.e_flags,
+            e_phoff=header.e_ehsize,
+            e_phentsize=layout(schema).size,
+            e_phnum=len(self.segments),
+            **fields,
+        ) + b"".join(pack(schema, **each) for each in table)
+
+    def _stamp(self, image: bytearray) -> None:
+        """The build id is a hash of the file with zeros in its place."""
+        sections, id = self.job.sections, self.build_id
+        if id is not None and sections.output[id] != NO_ID:
+            output = self.job.outputs[sections.output[id]]
+            note = notes.Note("GNU", elf.NT_GNU_BUILD_ID, self._digest(image))
+            at = output.file_offset + int(sections.address[id]) - output.address
+            image[at : at + sections.size[id]] = notes.encode(self.shape, [note], 4)

@@ -1,0 +1,77 @@
+"""The symbol table of an image."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bfdpy.backends.elf import constants as elf
+from bfdpy.backends.elf import schemas
+from bfdpy.backends.elf.new import shape_of
+from bfdpy.backends.elf.symbols import _BINDINGS, _TYPES, _VISIBILITIES
+from bfdpy.codec import strings
+from bfdpy.codec.arrays import Array
+from bfdpy.codec.schema import pack_rows
+from bfdpy.link.job import Job
+from bfdpy.link.tables import IMPORTED, NO_SYMBOL
+from bfdpy.model.kinds import NO_ID, UNDEFINED, Binding, SectionFlag, SymbolKind, Visibility
+
+_OTHERS = {visibility: number for number, visibility in enumerate(_VISIBILITIES)}
+_UNLISTED_KINDS = (SymbolKind.SECTION, SymbolKind.DEBUG)
+
+
+class SymbolTable(NamedTuple):
+    symbols: bytes
+    names: bytes
+    first_global: int
+
+
+def symbol_table(job: Job, tls_start: int) -> SymbolTable:
+    """Hidden symbols become local, since nothing outside the image may use them."""
+    symbols, is_present = job.symbols, job.by_symbol(job.sections.live, True)
+    ids = job.global_ids()
+    is_used = np.bincount(job.relocations.symbol, minlength=symbols.count)[ids] > 0
+    ids = ids[is_present[ids] & (is_used | (symbols.section[ids] != UNDEFINED))]
+    visibilities = symbols.visibility[ids]
+    is_hidden = (visibilities == Visibility.HIDDEN) | (visibilities == Visibility.INTERNAL)
+    local = np.concatenate([[NO_SYMBOL], _locals(job, is_present), ids[is_hidden]])
+    ids = np.concatenate([local, ids[~is_hidden]])
+
+    names = strings.encode("\0".join(symbols.name[ids].tolist()) + "\0")
+    ends = (np.frombuffer(names, np.uint8) == 0).nonzero()[0]
+    columns = symbol_columns(job, ids, tls_start)
+    columns["st_name"] = np.concatenate([[0], ends[:-1] + 1])
+    columns["st_info"][: len(local)] &= 0xF
+    columns["st_shndx"][0] = elf.SHN_UNDEF
+    table = pack_rows(schemas.sym(*shape_of(job.arch)), len(ids), columns)
+    return SymbolTable(table, names, len(local))
+
+
+def _locals(job: Job, is_present: Array) -> Array:
+    symbols = job.symbols
+    is_local = (symbols.binding == Binding.LOCAL) & (symbols.section != UNDEFINED)
+    ids = (is_local & is_present & (not job.options.discard_locals)).nonzero()[0]
+    rows = zip(symbols.name[ids].tolist(), symbols.kind[ids].tolist(), strict=True)
+    is_listed = [
+        name != "" and name[:2] != ".L" and kind not in _UNLISTED_KINDS for name, kind in rows
+    ]
+    return ids[np.array(is_listed, np.bool_)]  # type: ignore[no-any-return]
+
+
+def symbol_columns(job: Job, ids: Array, tls_start: int) -> dict[str, Array]:
+    """Every field but `st_name`."""
+    symbols, places = job.symbols, job.symbols.section[ids]
+    outputs = job.symbol_outputs()[ids]
+    is_absent = (places == UNDEFINED) | (places == IMPORTED)
+    is_tls = job.by_symbol(job.sections.having(SectionFlag.TLS), False)[ids]
+    values = job.symbol_addresses()[ids].view(np.uint64) - is_tls * np.uint64(tls_start)
+    bindings = np.array([_BINDINGS[each] for each in symbols.binding[ids].tolist()], np.int64)
+    types = np.array([_TYPES[each] for each in symbols.kind[ids].tolist()], np.int64)
+    return {
+        "st_value": values.astype(f"u{job.arch.bits // 8}"),
+        "st_size": symbols.size[ids].view(np.uint64),
+        "st_info": bindings << 4 | np.where(is_tls, elf.STT_TLS, types),
+        "st_other": np.array([_OTHERS[each] for each in symbols.visibility[ids].tolist()]),
+        "st_shndx": np.select(
+            [is_absent, outputs == NO_ID], [elf.SHN_UNDEF, elf.SHN_ABS], outputs + 1
+        ),
+    }

@@ -1,0 +1,80 @@
+"""Cutting sections into pieces, and moving whatever refers to those."""
+
+import numpy as np
+
+from bfdpy.codec.arrays import Array
+from bfdpy.link.job import Job
+from bfdpy.link.tables import Relocations
+from bfdpy.model.kinds import SymbolKind
+
+
+class Moves:
+    """Where each piece of some sections goes.
+
+    Pieces are given by rising section and offset, and each section's first is at offset 0.
+    """
+
+    def __init__(
+        self, job: Job, sections: Array, offsets: Array, new_sections: Array, new_offsets: Array
+    ) -> None:
+        self.job = job
+        self.new_sections, self.shifts = new_sections, new_offsets - offsets
+        self.is_moved = np.zeros(job.sections.count, np.bool_)
+        self.is_moved[sections] = True
+        self.sizes = job.sections.size * self.is_moved
+        self.bases = (self.sizes + 1).cumsum() - self.sizes - 1
+        self.keys = self.bases[sections] + offsets
+
+    def locate(self, sections: Array, offsets: Array) -> tuple[Array, Array]:
+        """The new section and offset of each place."""
+        keys = self.bases[sections] + offsets.clip(0, self.sizes[sections])
+        pieces = self.keys.searchsorted(keys, "right") - 1
+        return self.new_sections[pieces], offsets + self.shifts[pieces]
+
+    def move_relocations(self) -> None:
+        """Those that patch the pieces."""
+        table = self.job.relocations
+        rows = self.is_moved[table.section].nonzero()[0]
+        table.section[rows], table.offset[rows] = self.locate(
+            table.section[rows], table.offset[rows]
+        )
+
+    def move_symbols(self) -> None:
+        """Against a section's own symbol, it is the addend that says which piece is meant."""
+        job, symbols = self.job, self.job.symbols
+        ids = job.by_symbol(self.is_moved, False).nonzero()[0]
+        is_section = symbols.kind[ids] == SymbolKind.SECTION
+        homes = np.bincount(self.new_sections).nonzero()[0]
+        anchors = np.zeros(job.sections.count, np.int64)
+        anchors[homes] = job.anchors(homes)
+        is_anchor = np.zeros(symbols.count, np.bool_)
+        is_anchor[ids[is_section]] = True
+        for table in (job.relocations, *job.unloaded_relocations):
+            self._retarget(table, is_anchor[table.symbol].nonzero()[0], anchors)
+        symbols.section[ids], symbols.offset[ids] = self.locate(
+            symbols.section[ids], symbols.offset[ids]
+        )
+
+    def _retarget(self, table: Relocations, rows: Array, anchors: Array) -> None:
+        symbols, ids = self.job.symbols, table.symbol[rows]
+        offsets = symbols.offset[ids] + table.addend[rows]
+        homes, table.addend[rows] = self.locate(symbols.section[ids], offsets)
+        table.symbol[rows] = anchors[homes]
+
+
+def split(job: Job, parents: Array, offsets: Array) -> Moves:
+    """Make each piece a section, which ranks after what is left of its parent: an empty one.
+
+    The relocations that patch the pieces move. The caller may move the symbols too.
+    """
+    sections = job.sections
+    is_last = np.diff(parents, append=-1) != 0
+    cells = sections.cells(parents)
+    cells["size"] = np.where(is_last, cells["size"], np.roll(offsets, -1)) - offsets
+    cells["start"] += offsets
+    cells["alignment"] = np.gcd(cells["alignment"], offsets)
+    pieces = sections.append(len(parents), **cells)
+    moves = Moves(job, parents, offsets, pieces, np.zeros_like(offsets))
+    moves.move_relocations()
+    sections.size[parents] = 0
+    return moves

@@ -1,0 +1,129 @@
+"""Which objects take part: those that are named, and the archive members that they need.
+
+Each archive is searched where it stands, as GNU ld does. What is still missing at the end is
+then looked for in all of them, so their order never makes a link fail.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from bfdpy.link.files import LTO_PROBLEM, Opened, in_memory
+from bfdpy.link.job import Job, Library, Object
+from bfdpy.link.options import Input
+from bfdpy.link.outputs import Output
+from bfdpy.model.binary import Binary
+from bfdpy.model.containers import Archive
+from bfdpy.model.kinds import UNDEFINED, Binding, FileKind
+from bfdpy.model.members import Member
+
+_SLIM_LTO = "__gnu_lto_slim"
+
+
+class Chosen(NamedTuple):
+    position: int
+    """Among the inputs. A member goes where its archive is named."""
+    object: Object
+    global_ids: list[int]
+    global_names: list[str]
+    """As the output spells them."""
+
+
+class _Shelf(NamedTuple):
+    position: int
+    archive: Archive
+    input: Input
+    members: dict[str, Member]
+    """By the names that they define."""
+
+
+def select(
+    job: Job, output: Output, opened: list[Opened], wanted: Iterable[str], supplied: Iterable[str]
+) -> list[Chosen]:
+    selection, shelves = _Selection(job, output, wanted, supplied), []
+    indexes: dict[object, dict[str, Member]] = {}
+    for position, (document, input) in enumerate(opened):
+        if isinstance(document, Binary):
+            selection.add(position, document, input)
+        elif input.whole_archive:
+            for member in document.members:
+                selection.add(position, member, input, document.name)
+        else:
+            key = document.source.path or document
+            if key not in indexes:
+                indexes[key] = _index_of(document, output)
+            shelves.append(_Shelf(position, document, input, indexes[key]))
+            selection.search(shelves[-1])
+    while any([selection.search(shelf) for shelf in shelves]):  # noqa: C419
+        pass
+    job.archive_indexes = list(indexes.values())
+    return sorted(selection.chosen, key=lambda chosen: chosen.position)
+
+
+def _index_of(archive: Archive, output: Output) -> dict[str, Member]:
+    index = archive.symbol_index()
+    sample = next(iter(index.values())).binary if index else None
+    if sample is None:
+        return index
+    names = output.spell(sample, list(index))
+    return dict(zip(reversed(names), reversed(index.values()), strict=True))
+
+
+class _Selection:
+    def __init__(
+        self, job: Job, output: Output, wanted: Iterable[str], supplied: Iterable[str]
+    ) -> None:
+        self.job, self.output = job, output
+        self.chosen: list[Chosen] = []
+        self.defined = set(supplied)
+        self.wanted = list(wanted)
+        self.taken: set[Member] = set()
+        self.renames = {name: f"__wrap_{name}" for name in job.options.wrap}
+        self.renames |= {f"__real_{name}": name for name in job.options.wrap}
+
+    def search(self, shelf: _Shelf) -> bool:
+        """Take members until the archive has nothing more that is wanted."""
+        before = len(self.taken)
+        self.wanted = [name for name in dict.fromkeys(self.wanted) if name not in self.defined]
+        for name in self.wanted:  # Each member that is taken makes the list longer.
+            member = None if name in self.defined else shelf.members.get(name)
+            if member is not None and member not in self.taken:
+                self.taken.add(member)
+                self.add(shelf.position, member, shelf.input, shelf.archive.name)
+        return len(self.taken) > before
+
+    def add(
+        self, position: int, part: Binary | Member, input: Input, archive: str | None = None
+    ) -> None:
+        job = self.job
+        is_image = isinstance(part, Binary) and part.kind != FileKind.OBJECT
+        binary = part if isinstance(part, Binary) and is_image else in_memory(part)
+        if binary.arch != job.arch:
+            job.errors.append(f"{binary.name} is for {_cpu(binary)}, not {_cpu(job)}")
+        elif binary.kind == FileKind.OBJECT:
+            self.add_object(position, Object(binary, part.name, archive))
+        else:
+            library = Library(binary, input)
+            for name in self.output.exports_of(library):
+                job.imports.setdefault(name, library)
+                self.defined.add(name)
+            job.libraries.append(library)
+
+    def add_object(self, position: int, object: Object) -> None:
+        table = object.binary.native.symbol_table
+        bindings, all_names, local, weak = table.binding, table.name, Binding.LOCAL, Binding.WEAK
+        ids = [id for id in table.ids if bindings[id] != local]
+        names = self.output.spell(object.binary, [all_names[id] for id in ids])
+        for index, place in enumerate(table.array("section")[ids].tolist()):
+            if place != UNDEFINED:
+                self.defined.add(names[index])
+                continue
+            names[index] = self.renames.get(names[index], names[index])
+            if bindings[ids[index]] != weak:
+                self.wanted.append(names[index])
+        if _SLIM_LTO in names:
+            self.job.errors.append(f"{object.binary.name} {LTO_PROBLEM}")
+        self.chosen.append(Chosen(position, object, ids, names))
+
+
+def _cpu(owner: Binary | Job) -> str:
+    return f"{owner.arch} ({owner.arch.bits}-bit, {owner.arch.byteorder}-endian)"
