@@ -92,7 +92,7 @@ class ImageSymbols(MachOSymbols):
         """An import's binds may name a library that its symbol does not."""
         imports = self.file.import_table
         bound = (imports.library[row] for row in imports.find(self.name[id]))
-        return self.library[id] or next(bound, None)  # type: ignore[no-any-return]
+        return self.library[id] or next(bound, None)
 
     def _hide(self, id: int) -> None:
         if self.is_exported(id):
