@@ -158,6 +158,17 @@ def test_added_code_can_be_the_entry_point(program):
     run(program, status=7)
 
 
+def test_segments_are_added_only_while_a_kernel_would_load_them(program):
+    binary = bfdpy.open_binary(program)
+    with pytest.raises(bfdpy.LayoutError, match="at most 73"):
+        for number in range(100):
+            binary.sections.add(f".s{number}", b"x", ("code", "data")[number % 2])
+    binary.rpaths.append(long_name("/"))
+    binary.save(program)
+    assert 70 <= len(reopened(binary).native.program_headers) <= 73
+    Build().check(program)
+
+
 def test_the_executable_stack(program):
     binary = bfdpy.open_binary(program)
     binary.native.executable_stack = True

@@ -17,7 +17,7 @@ from bfdpy.backends.elf.machines import arch_of
 from bfdpy.backends.elf.notes import Area, Notes, loaded_areas
 from bfdpy.backends.elf.relocations import ElfRelocations
 from bfdpy.backends.elf.sections import ElfSections
-from bfdpy.backends.elf.segments import ElfSegments, ProgramHeaders
+from bfdpy.backends.elf.segments import LARGEST_TABLE, ElfSegments, ProgramHeaders
 from bfdpy.backends.elf.static_symbols import StaticSymbols
 from bfdpy.backends.elf.versions import Versions
 from bfdpy.codec.lazy import lazy
@@ -253,7 +253,8 @@ class ElfFile(NativeFile):
         return self.source.read(*overlay_span(self.opened), "overlay")
 
     def touch(self) -> None:
-        if self.is_object and len(self.opened.segments):
+        most = 0 if self.is_object else LARGEST_TABLE
+        if self.opened.segments.nbytes > most and self.kind != FileKind.CORE:
             raise self.refusal("keep the program headers through an edit")
         super().touch()
         self._segments_are_stale = True

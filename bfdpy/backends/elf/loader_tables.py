@@ -27,6 +27,7 @@ _SECTION_TYPES = {
     elf.DT_VERDEF: elf.SHT_GNU_VERDEF,
     elf.DT_VERNEED: elf.SHT_GNU_VERNEED,
 }
+_LARGEST_ALIGNMENT = 0x1000  # A loader promises no more than a page.
 _SIZE_TAGS = {elf.DT_RELA: elf.DT_RELASZ, elf.DT_REL: elf.DT_RELSZ}
 FOLLOWING_HEADERS = (elf.PT_INTERP, elf.PT_DYNAMIC, elf.PT_NOTE, elf.PT_GNU_PROPERTY)
 """The program headers that point at such tables."""
@@ -58,6 +59,7 @@ class LoaderTable:
     offset: int = 0
 
     def __post_init__(self) -> None:
+        self.alignment = min(self.alignment, _LARGEST_ALIGNMENT)
         if self.old:
             self.address, self.offset, _ = self.old
 

@@ -83,7 +83,7 @@ class Notes:
         """Without a name it gets no section."""
         file, id = self._file, 0
         if not file.is_object:
-            file.program_headers.check_growable()
+            file.program_headers.check_room()
         if name is not None:
             cells = {"replacement": data, "size": len(data), "alignment": alignment}
             id = file.section_table.add_table(name, elf.SHT_NOTE, sh_flags=elf.SHF_ALLOC, **cells)

@@ -22,9 +22,7 @@ class SegmentCopy:
         self.out = content.slice(0, self.fixed)
         self._shifts: dict[Record, int] = {}
         for load in floating:
-            offset = placement.congruent(
-                self.out.size, load.p_vaddr, placement.page_size(self._file)
-            )
+            offset = placement.congruent(self.out.size, load.p_vaddr, load.p_align)
             if load.p_filesz:
                 if load.p_offset + load.p_filesz > content.size:
                     self._file.source.check(load.p_offset, load.p_filesz, "p_offset")
@@ -50,12 +48,12 @@ class SegmentCopy:
             return []
         if plan.inserted:
             return loads[2:]
-        sections = file.section_table
+        sections, all_loads = file.section_table, file.program_headers.loads
         unloaded = [
             offset
             for id, offset in enumerate(file.opened.sections["sh_offset"].tolist())
             if offset and not sections.is_loaded(id)
-            if not any(segments.stores(load, offset) for load in file.program_headers.loads)
+            if not any(segments.stores(load, offset) for load in all_loads)
         ]
         added = [load.p_offset for load in placement.added_loads(file)]
         start = min([file.source.size, *unloaded, *added])

@@ -17,6 +17,10 @@ from bfdpy.model.tables import SegmentTable
 if TYPE_CHECKING:
     from bfdpy.backends.elf.file import ElfFile
 
+# Bytes of program headers: older Linux kernels read at most a page, and Android's loader 64 KiB.
+_PROGRAM_TABLE, LARGEST_TABLE = 4 << 10, 64 << 10
+_ADDED_BY_SAVING = 2
+
 
 class ProgramHeaders:
     """`binary.native.program_headers`: records with the gABI's field names."""
@@ -101,8 +105,18 @@ class ProgramHeaders:
                 " with a segment above its bss"
             )
 
-    def add(self, **fields: int) -> Record:
+    def check_room(self) -> None:
+        """Refuse one more header, if a loader would then refuse the file."""
         self.check_growable()
+        file = self._file
+        is_program = file.kind == FileKind.EXECUTABLE
+        most = (_PROGRAM_TABLE if is_program else LARGEST_TABLE) // file.opened.segments.itemsize
+        notes = sum(area.address is None for area in file.note_areas)
+        if len(self) + notes + _ADDED_BY_SAVING >= most:
+            raise LayoutError(f"loaders take at most {most} program headers in such a file")
+
+    def add(self, **fields: int) -> Record:
+        self.check_room()
         self._file.touch()
         header = new_record(schemas.phdr(*self._file.shape), self._file.on_edit, **fields)
         insert(self.records, header)

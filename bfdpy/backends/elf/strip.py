@@ -67,7 +67,8 @@ def _debug_only(file: ElfFile) -> bytes:
     moved = {}
     for id in filter(sections.is_loaded, sections.ids):
         if sections.kind[id] == SectionKind.NOTE:
-            moved[sections.address[id]] = out.append(sections.data(id), sections.alignment[id])
+            alignment = min(sections.alignment[id], 8)  # No note needs more.
+            moved[sections.address[id]] = out.append(sections.data(id), alignment)
         else:
             tables.fields["sh_type"][id] = elf.SHT_NOBITS
         tables.fields["sh_offset"][id] = moved.get(sections.address[id], out.size)
