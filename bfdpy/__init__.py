@@ -1,5 +1,8 @@
 """Read, edit and write ELF, PE/COFF and Mach-O through one model."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
 from bfdpy.api import new, open, open_binary, open_raw
 from bfdpy.arch import Arch
 from bfdpy.codec.limits import limits
@@ -42,6 +45,28 @@ from bfdpy.model.slices import Slice
 from bfdpy.model.symbols import Symbol
 from bfdpy.report import check, diff, headers, layout, map_page, nm, size_totals, sizes
 
+if TYPE_CHECKING:
+    from bfdpy.backends.pe.constants import Directory, DllFlag, Subsystem
+    from bfdpy.backends.pe.import_library import import_library, retarget_import_library
+    from bfdpy.backends.pe.resources import ResourceType
+    from bfdpy.backends.pe.version_info import VersionInfo
+else:
+    # These would load a whole backend, so they wait until they are asked for.
+    _DEFERRED = {
+        **dict.fromkeys(("Directory", "DllFlag", "Subsystem"), "backends.pe.constants"),
+        **dict.fromkeys(
+            ("import_library", "retarget_import_library"), "backends.pe.import_library"
+        ),
+        "ResourceType": "backends.pe.resources",
+        "VersionInfo": "backends.pe.version_info",
+    }
+
+    def __getattr__(name):
+        if name not in _DEFERRED:
+            raise AttributeError(f"module 'bfdpy' has no attribute {name!r}")
+        return getattr(_import_module(f"bfdpy.{_DEFERRED[name]}"), name)
+
+
 __all__ = [
     "AmbiguousNameError",
     "Arch",
@@ -49,6 +74,8 @@ __all__ = [
     "Binary",
     "Binding",
     "ConversionError",
+    "Directory",
+    "DllFlag",
     "Error",
     "Export",
     "FileKind",
@@ -67,6 +94,7 @@ __all__ = [
     "NotFoundError",
     "Relocation",
     "RelocationError",
+    "ResourceType",
     "Section",
     "SectionFlag",
     "SectionKind",
@@ -75,10 +103,12 @@ __all__ = [
     "SignatureError",
     "Slice",
     "SourceChangedError",
+    "Subsystem",
     "Symbol",
     "SymbolKind",
     "Universal",
     "UnsupportedError",
+    "VersionInfo",
     "Visibility",
     "check",
     "convert",
@@ -86,6 +116,7 @@ __all__ = [
     "diff",
     "embed",
     "headers",
+    "import_library",
     "layout",
     "limits",
     "link",
@@ -95,6 +126,7 @@ __all__ = [
     "open",
     "open_binary",
     "open_raw",
+    "retarget_import_library",
     "size_totals",
     "sizes",
 ]
