@@ -7,7 +7,7 @@ import numpy as np
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.limits import limits
 from bfdpy.link.job import Job
-from bfdpy.link.layout import Layout
+from bfdpy.link.layout import Layout, OutputSection
 from bfdpy.link.script.blocks import Block, Item, Step, new_block
 from bfdpy.link.script.data_segment import DataSegment
 from bfdpy.link.script.evaluator import Evaluator
@@ -21,8 +21,13 @@ from bfdpy.link.script.text import Place
 from bfdpy.model.kinds import SectionFlag
 
 _MOST_SWEEPS = 32
+_UNSETTLED = "the addresses never settle, as one depends on itself"
 _NO_SECTIONS = np.empty(0, np.int64)
 _ORPHANS = Place("<orphan sections>", 0)
+
+
+def _places(outputs: Sequence[OutputSection]) -> list[object]:
+    return [(each.address, each.load_address, each.size) for each in outputs]
 
 
 def _settle(state: Evaluator, items: Sequence[Item]) -> None:
@@ -31,13 +36,17 @@ def _settle(state: Evaluator, items: Sequence[Item]) -> None:
     before: object = None
     for _ in range(_MOST_SWEEPS):
         Sweep(state).run(items)
-        places = [(each.address, each.load_address, each.size) for each in outputs]
         regions = [(area.origin, area.length) for area in state.memory.areas]
-        after = (places, regions, dict(state.values), state.job.sections.address.tobytes())
+        after = (
+            _places(outputs),
+            regions,
+            dict(state.values),
+            state.job.sections.address.tobytes(),
+        )
         if after == before:
             return
         before = after
-    state.errors = [f"{state.place.file}: the addresses never settle, as one depends on itself"]
+    state.errors = [f"{state.place.file}: {_UNSETTLED}"]
 
 
 class SymbolsOnly:
@@ -98,14 +107,20 @@ class Scripted:
         _settle(state, self._items)
         if state.data_segment.improve(outputs):
             _settle(state, self._items)
-        job.outputs = [output for output in outputs if output.size or len(output.members)]
+        job.outputs = [output for output in outputs if output.size]
         job.maps_headers = self._maps_headers()
+        state.errors = self._segment_errors = list[str]()
         if self._script.headers:
             job.segments = listed_segments(state, self._blocks)
         state.publish()
 
     def check(self, job: Job) -> None:
-        state = self._state
+        state, before = self._state, _places(job.outputs)
+        job.errors += self._segment_errors
+        _settle(state, self._items)  # The linker's own symbols have their values only now.
+        state.publish()
+        if _places(job.outputs) != before:
+            state.errors = [f"{state.place.file}: {_UNSETTLED}"]
         job.errors += [*state.errors, *state.memory.overflows(), *self._oversized(job)]
 
     def _plan(self, job: Job) -> list[Item]:

@@ -12,6 +12,7 @@ from bfdpy.link.script.evaluator import Evaluator
 from bfdpy.link.script.memory import Area, Cursor
 from bfdpy.link.script.syntax import Assignment, Data, Description, Expression, Fill, Number
 from bfdpy.link.script.values import ABSOLUTE, MODULUS, align
+from bfdpy.model.kinds import SectionKind
 
 _FILL_BYTES = 4
 
@@ -23,6 +24,7 @@ class Sweep:
         self._memory = evaluator.memory
         self._previous_regions: tuple[Area | None, Area | None] = (None, None)
         self._overlay_end = 0
+        self._tls_end = 0
         self._fill = b""
 
     def run(self, items: Sequence[Item]) -> None:
@@ -51,6 +53,8 @@ class Sweep:
             area = area or self._area_by_attributes(block)
         cursor = area or self._memory.anywhere
         start = cursor.current if address is None else address
+        if output.kind == SectionKind.TLS_BSS and address is None:
+            start = max(start, self._tls_end)  # These overlap what follows, but not each other.
         alignment = output.alignment if address is None else wanted
         self._fill_in(block, align(start, alignment) % MODULUS)
 
@@ -68,7 +72,7 @@ class Sweep:
             cursor.last = output
 
         if block.is_empty and not self._defines_symbols(block):
-            state.dot = dot if address is None else address
+            state.dot = dot
         else:
             self._advance(block, cursor, load_area)
 
@@ -115,10 +119,11 @@ class Sweep:
         state, description, output = self._state, block.description, block.output
         size = output.size if output.takes_memory or not output.is_loaded else 0
         state.dot = output.address + size
+        self._tls_end = output.end if output.kind == SectionKind.TLS_BSS else 0
         if description.overlay:
             is_first = description.name == description.overlay[0]
             state.dot = self._overlay_end = max(state.dot, 0 if is_first else self._overlay_end)
-        if not output.is_loaded:
+        if not output.is_loaded or not (output.size or len(output.members)):
             return
         cursor.current = state.dot
         if isinstance(cursor, Area):

@@ -17,7 +17,7 @@ from bfdpy.link.script.syntax import (
     Query,
     Script,
 )
-from bfdpy.model.kinds import SymbolKind
+from bfdpy.model.kinds import Binding, SymbolKind
 
 _ALIASED_COLUMNS = ("section", "offset", "size", "kind")
 
@@ -115,8 +115,11 @@ class Declarations:
         return chosen
 
     def _keep(self, name: str) -> None:
+        job = self._job
+        if name not in job.globals:  # The linker defines its own symbols only if they are wanted.
+            job.globals[name] = int(job.symbols.append(name=name, binding=Binding.WEAK)[0])
         if (definition := self.definition(name)) and definition.section >= 0:
-            self._job.sections.keep[definition.section] = True
+            job.sections.keep[definition.section] = True
 
     def _declare(self, assignment: Assignment, counts: Counter[str]) -> None:
         job, name, value = self._job, assignment.name, assignment.value
