@@ -52,7 +52,7 @@ def kind_of(name: str, bits: int, in_file: bool) -> SectionKind:
     named = _named_kind(name)
     if bits & c.SCN_CNT_UNINITIALIZED_DATA and not in_file:
         return SectionKind.BSS
-    if bits & (c.SCN_CNT_CODE | c.SCN_MEM_EXECUTE):
+    if bits & c.SCN_MEM_EXECUTE or bits & _CONTENTS == c.SCN_CNT_CODE:
         return SectionKind.CODE
     if not _is_loaded(name, bits):
         if named in (SectionKind.DEBUG, SectionKind.METADATA):

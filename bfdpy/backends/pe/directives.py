@@ -66,10 +66,11 @@ class Directives:
             self._words[self._sections.add(new)] = [""]
         section, words = next(iter(self._words.items()))
         spelled = self._spelled(name, is_bare=option == EXCLUDE)
-        words[-1] = " "  # GNU as pads with NULs, at which a linker stops reading.
-        words += [f"-{option}:{_quoted(spelled)}{ending}", ""]
+        # The last word is replaced because GNU as pads with NULs, at which a linker stops reading.
+        self._store(section, len(words) - 1, " ")
+        words += ["", ""]
+        self._store(section, len(words) - 2, f"-{option}:{_quoted(spelled)}{ending}")
         self._index(section, len(words) - 2)
-        self._store(section)
 
     def discard(self, option: str, name: str) -> None:
         for mention in self._find(option, name):
@@ -106,8 +107,7 @@ class Directives:
         for part in reversed(self._symbol_parts(mention)):
             if self._symbol(part[0], mention.is_bare) == name:
                 text = text[: part.start()] + spelling + text[part.end() :]
-        self._words[mention.section][mention.word] = "" if text.endswith(":") else text
-        self._store(mention.section)
+        self._store(mention.section, mention.word, "" if text.endswith(":") else text)
 
     def _symbol(self, spelling: str, is_bare: bool) -> str:
         name = spelling.strip('"')
@@ -122,6 +122,8 @@ class Directives:
     def _text(self, mention: _Mention) -> str:
         return self._words[mention.section][mention.word]
 
-    def _store(self, section: int) -> None:
-        data = encode("".join(self._words[section]))
-        self._sections.put(section, replacement=data, size=len(data), changed=True)
+    def _store(self, section: int, word: int, text: str) -> None:
+        words = self._words[section]
+        growth = len(encode(text)) - len(encode(words[word]))
+        words[word] = text
+        self._sections.set_words(section, words, self._sections.size[section] + growth)

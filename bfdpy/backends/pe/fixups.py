@@ -9,9 +9,10 @@ import numpy as np
 from bfdpy.backends.pe import constants as c
 from bfdpy.backends.pe import schemas
 from bfdpy.backends.pe.constants import Directory
+from bfdpy.backends.pe.export_tables import encode_numbers
 from bfdpy.backends.pe.memory import Memory
-from bfdpy.codec.arrays import Array, groups
-from bfdpy.codec.schema import layout, pack, pack_rows
+from bfdpy.codec.arrays import Array, align_up, groups
+from bfdpy.codec.schema import layout, pack
 from bfdpy.model.relocation_table import FixupTable
 from bfdpy.model.table import stored
 from bfdpy.reloc.howto import NativeType
@@ -23,6 +24,7 @@ BLOCK = layout(schemas.BASE_RELOCATION)
 ENTRY = layout(schemas.number(16))
 TYPE_SHIFT, OFFSET_MASK = 12, 0xFFF
 POINTER_SIZES = {c.REL_BASED_HIGHLOW: 4, c.REL_BASED_DIR64: 8}
+_BLOCK_ALIGNMENT = 4
 _FIELD = "base relocation table"
 _NAMES = {1: "HIGH", 2: "LOW", 3: "HIGHLOW", 4: "HIGHADJ", 10: "DIR64"}
 _ARM_NAMES = {5: "ARM_MOV32", 7: "THUMB_MOV32"}
@@ -57,18 +59,18 @@ def _entries(rvas: Array, types: Array) -> Array:
     return entries
 
 
+def encode_block(page: int, entries: bytes) -> bytes:
+    entries = entries.ljust(align_up(len(entries), _BLOCK_ALIGNMENT), b"\0")
+    size = BLOCK.size + len(entries)
+    return pack(schemas.BASE_RELOCATION, VirtualAddress=page, SizeOfBlock=size) + entries
+
+
 def encode_base_relocations(rvas: Array, types: Array) -> bytes:
-    blocks = []
-    for page, rows in groups(rvas // c.PAGE):
-        entries = _entries(rvas[rows] & OFFSET_MASK, types[rows])
-        entries = np.append(entries, [c.REL_BASED_ABSOLUTE] * (len(rows) % 2)).astype(np.int64)
-        body = pack_rows(schemas.number(16), len(entries), {"Value": entries})
-        size = BLOCK.size + len(body)
-        blocks += [
-            pack(schemas.BASE_RELOCATION, VirtualAddress=page * c.PAGE, SizeOfBlock=size),
-            body,
-        ]
-    return b"".join(blocks)
+    entries = _entries(rvas & OFFSET_MASK, types)
+    return b"".join(
+        encode_block(page * c.PAGE, encode_numbers(entries[rows], 16))
+        for page, rows in groups(rvas // c.PAGE)
+    )
 
 
 class BaseRelocations(FixupTable):

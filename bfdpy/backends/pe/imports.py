@@ -150,7 +150,9 @@ class PeImports(ImportTable):
         for id in self.where("name", name) if name else self.where("ordinal", ordinal):
             if self.entry[id] in entries:
                 return id
+        self.file.section_table.check_headers(1)
         self.file.import_directory.check([])
+        entries = [each for each in entries if each not in self.file.import_directory.patches]
         entry, rva = self._new_slot(library, entries)
         self._rewrite([entry])
         return self.append(
@@ -173,6 +175,8 @@ class PeImports(ImportTable):
             home = sections.add(
                 NewSection(SLOTS, bytes(2 * size), 2 * size, SectionKind.DATA, flags)
             )
+            # LIEF's layout check wants this bit on slots outside the IAT. Loaders ignore it.
+            sections.put(home, Characteristics=sections.bits(home) | c.SCN_CNT_CODE)
             rva = sections.rva[home]
         else:
             home = homes[-1]

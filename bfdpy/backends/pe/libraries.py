@@ -15,6 +15,7 @@ from bfdpy.codec.schema import Schema
 from bfdpy.errors import InUseError, InvalidValueError, UnsupportedError
 
 if TYPE_CHECKING:
+    from bfdpy.backends.pe.hybrid import HybridPatch
     from bfdpy.backends.pe.image import ImageFile
 
 _DELAY_USES_RVAS = 1
@@ -98,11 +99,21 @@ class ImportDirectory:
         return [rva for three in rvas for rva in three if rva]
 
     @lazy
+    def patches(self) -> "dict[Library, list[HybridPatch]]":
+        """Those by which an ARM64X image gives its ARM64EC view other imports from a library."""
+        found: dict[Library, list[HybridPatch]] = {}
+        for patch in self._file.hybrid_patches:
+            if 0 <= patch.rva - self.rva < self.rows.nbytes:
+                library = self.opened[(patch.rva - self.rva) // self.rows.itemsize]
+                found.setdefault(library, []).append(patch)
+        return found
+
+    @lazy
     def is_pinned(self) -> bool:
-        """An ARM64X image may patch its descriptors at load time, so that they cannot move."""
-        file, end = self._file, self.rva + self.rows.nbytes
-        patched = any(self.rva <= patch.rva < end for patch in file.hybrid_patches)
-        return patched or bool(file.hybrid_directory(Directory.IMPORT))
+        """The descriptors can move only if their patches have blocks to themselves."""
+        own = {patch for patches in self.patches.values() for patch in patches}
+        blocks = {patch.block_rva for patch in own}
+        return any(patch.block_rva in blocks for patch in set(self._file.hybrid_patches) - own)
 
     def named(self, name: str) -> list[Library]:
         key = self._file.library_key
@@ -113,15 +124,24 @@ class ImportDirectory:
         file = self._file
         if any(library.bias for library in libraries):
             raise file.refusal("change delay imports that hold absolute addresses")
-        if self.is_pinned and (not only_names or file.hybrid_directory(Directory.IMPORT)):
+        is_split = any(library in self.patches for library in libraries)
+        if file.hybrid_directory(Directory.IMPORT) or (is_split and not only_names):
             raise UnsupportedError("the two views of this ARM64X image have different imports")
         file.check_table(Directory.IMPORT, file.import_table)
 
     def prepare(self, libraries: list[Library], only_names: bool = False) -> None:
         self.check(libraries, only_names)
+        if self.is_pinned and not only_names:
+            self._unpin()
         self._file.import_table.touch()
         is_plain = not libraries or any(not library.is_delayed for library in libraries)
         self.moves |= is_plain and not self.is_pinned
+
+    def _unpin(self) -> None:
+        from bfdpy.backends.pe.hybrid import set_apart
+
+        set_apart(self._file, {patch for patches in self.patches.values() for patch in patches})
+        del self.patches, self.is_pinned
 
     def rename(self, libraries: list[Library], name: str) -> None:
         self.prepare(libraries, only_names=True)
@@ -160,6 +180,7 @@ class ImportDirectory:
             )
         if library.is_delayed:
             raise self._file.refusal("remove a delay-loaded library")
+        self.check([library])
 
     def rebuilt(self) -> Iterator[tuple[int, bytes]]:
         rows, delay_rows = self.rows.copy(), self.delay_rows.copy()

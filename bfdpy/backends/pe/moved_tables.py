@@ -7,9 +7,11 @@ from bfdpy.backends.pe import schemas
 from bfdpy.backends.pe.area import Area
 from bfdpy.backends.pe.constants import Directory
 from bfdpy.backends.pe.export_tables import encode_numbers
+from bfdpy.backends.pe.hybrid import retargeted
 from bfdpy.backends.pe.import_tables import Descriptor, add_descriptors, add_thunks
 from bfdpy.backends.pe.libraries import Library
 from bfdpy.codec.schema import Schema, layout
+from bfdpy.errors import LayoutError
 
 if TYPE_CHECKING:
     from bfdpy.backends.pe.image import ImageFile
@@ -40,17 +42,31 @@ class MovedTables:
             self.patches.append((rva + shape.offset_of(field), data))
 
     def _add_imports(self) -> None:
-        directory, descriptors = self._file.import_directory, []
+        directory, positions = self._file.import_directory, {}
+        descriptors: list[Descriptor] = []
         for library in directory.libraries:
             if directory.moves and not library.is_delayed:
+                positions[library] = len(descriptors)
                 descriptors += self._descriptors(library)
             elif library.name_rva is None or library.lookup_rva is None:
                 self._patch_descriptor(library)
-        if directory.moves:
-            self.changes_imports = True
-            entry = add_descriptors(self.area, descriptors) if descriptors else (0, 0)
-            self.directories[Directory.IMPORT] = entry
-            self._describe_slots()
+        if not directory.moves:
+            return
+        self.changes_imports = True
+        if directory.patches:
+            self._move_hybrid_patches(self.area.add(b"", c.PAGE), positions)
+        entry = add_descriptors(self.area, descriptors) if descriptors else (0, 0)
+        self.directories[Directory.IMPORT] = entry
+        self._describe_slots()
+
+    def _move_hybrid_patches(self, page: int, positions: dict[Library, int]) -> None:
+        size = layout(schemas.IMPORT_DESCRIPTOR).size
+        for library, patches in self._file.import_directory.patches.items():
+            for patch in patches:
+                offset = positions[library] * size + patch.rva - (library.place or 0)
+                if offset >= c.PAGE:
+                    raise LayoutError("this ARM64X image imports from too many libraries")
+                self.patches += retargeted(patch, page + offset)
 
     def _name(self, library: Library) -> int:
         return library.name_rva or self.area.add_string(library.name)
@@ -88,21 +104,14 @@ class MovedTables:
         if file.directory(Directory.IAT)[0]:
             return
         imports, sections = file.import_table, file.section_table
-        homes = {
-            imports.rva[id]: sections.at(imports.rva[id])
-            for id in imports.where("is_delayed", False)
-        }
-        locked = [
-            rva
-            for rva, home in homes.items()
-            if home is not None and not sections.bits(home) & c.SCN_MEM_WRITE
-        ]
-        if locked:
+        by_section: dict[int, list[int]] = {}
+        for id in imports.where("is_delayed", False):
+            if (home := sections.at(imports.rva[id])) is not None:
+                by_section.setdefault(home, []).append(imports.rva[id])
+        locked = [home for home in by_section if not sections.bits(home) & c.SCN_MEM_WRITE]
+        if slots := [rva for home in locked or list(by_section)[:1] for rva in by_section[home]]:
             file.check_directory(Directory.IAT)
-            self.directories[Directory.IAT] = (
-                min(locked),
-                max(locked) + file.bits // 8 - min(locked),
-            )
+            self.directories[Directory.IAT] = min(slots), max(slots) + file.bits // 8 - min(slots)
 
     def _add_exports(self) -> None:
         native, *others = self._file.export_views

@@ -1,6 +1,6 @@
 """What only an object's symbols can be: weak, common, hidden, or tied to a section's fate."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -53,18 +53,19 @@ class ObjectSymbols(CoffSymbols):
         if binding == Binding.WEAK and section == COMMON:
             raise UnsupportedError(f"the common symbol {name!r} cannot be weak")
 
-    def add_checked(self, new: NewSymbol) -> int:
-        id = super().add_checked(new)
-        if new.binding == Binding.WEAK:
-            self._weaken(id)
-        elif self._is_unique(id):
-            self._note_unique(new.name)
-        if new.section == COMMON:
-            self.put(id, alignment=new.alignment)
-            self.file.directives.add(ALIGN_COMMON, new.name, f",{new.alignment.bit_length() - 1}")
-        if new.visibility != Visibility.DEFAULT:
-            self.set_visibility(id, new.visibility)
-        return id
+    def add(self, new: Sequence[NewSymbol]) -> Sequence[int]:
+        ids = super().add(new)
+        weak = [id for id, each in zip(ids, new, strict=True) if each.binding == Binding.WEAK]
+        self._weaken(weak)
+        for id, symbol in zip(ids, new, strict=True):
+            if symbol.section == COMMON:
+                power = symbol.alignment.bit_length() - 1
+                self.put(id, alignment=symbol.alignment)
+                self.file.directives.add(ALIGN_COMMON, symbol.name, f",{power}")
+            if symbol.visibility != Visibility.DEFAULT:
+                self.set_visibility(id, symbol.visibility)
+        self._make_defaults_unique(ids)
+        return ids
 
     def set_name(self, id: int, name: str) -> None:
         self.touch()
@@ -103,7 +104,7 @@ class ObjectSymbols(CoffSymbols):
         super().set_binding(id, binding)
         self._release(default)
         if binding == Binding.WEAK:
-            self._weaken(id)
+            self._weaken([id])
 
     def set_kind(self, id: int, kind: SymbolKind) -> None:
         super().set_kind(id, kind)
@@ -118,7 +119,7 @@ class ObjectSymbols(CoffSymbols):
         if (default := self.default[id]) != NO_ID:
             self.put(id, default=NO_ID)
             self._release(default)
-            self._weaken(id)
+            self._weaken([id])
 
     def remove(self, ids: Sequence[int]) -> None:
         self.drop(ids)
@@ -154,7 +155,7 @@ class ObjectSymbols(CoffSymbols):
         id: int = sections.symbol[section]
         if id == NO_ID or not self.is_listed(id):
             new = NewSymbol(sections.name[section], section, binding=Binding.LOCAL)
-            id = super().add_checked(new)
+            (id,) = self.add_plain([new])
             self.put(id, aux=self.padded(b""), names_section=True)
             sections.put(section, symbol=id, changed=True)
         return id
@@ -166,35 +167,43 @@ class ObjectSymbols(CoffSymbols):
     # A weak symbol's default has to be global for GNU ld. So that two objects' defaults do not
     # clash, compilers end the name with that of a symbol that only this object can define.
 
-    def _weaken(self, id: int) -> None:
+    def _weaken(self, ids: list[int]) -> None:
+        if not ids:
+            return
+        defaults = self.add_plain([self._default_for(id) for id in ids])
+        aux = self.padded(pack(AUX_WEAK, Characteristics=c.WEAK_SEARCH_ALIAS))
+        for id, default in zip(ids, defaults, strict=True):
+            self.put(id, StorageClass=c.CLASS_WEAK_EXTERNAL, default=default, aux=aux, Value=0)
+        self._unsuffixed.extend(defaults)
+        self._make_defaults_unique(())
+
+    def _default_for(self, id: int) -> NewSymbol:
         section = ABSOLUTE if self.section[id] == UNDEFINED else self.section[id]
         name = f"{_DEFAULT_PREFIX}{self.name[id]}.default"
-        default = super().add_checked(NewSymbol(name, section, self.offset[id]))
-        self.put(default, Type=self.values("Type")[id])
-        aux = self.padded(pack(AUX_WEAK, Characteristics=c.WEAK_SEARCH_ALIAS))
-        self.put(id, StorageClass=c.CLASS_WEAK_EXTERNAL, default=default, aux=aux, Value=0)
-        self._unsuffixed.append(default)
-        if self._unique_names:
-            self._note_unique(self._unique_names[0])
+        return NewSymbol(name, section, self.offset[id], kind=self.kind[id])
 
     @lazy
     def _unsuffixed(self) -> list[int]:
         return []
 
     @lazy
-    def _unique_names(self) -> list[str]:
-        return [self.name[id] for id in self.ids if self._is_unique(id)][:1]
+    def _suffix(self) -> str | None:
+        return self._unique_name(self.ids)
 
-    def _is_unique(self, id: int) -> bool:
-        section = self.section[id]
-        is_strong = self.binding[id] == Binding.GLOBAL and not self._is_private(id)
-        return is_strong and section >= 0 and self.file.section_table.group[section] == NO_ID
+    def _unique_name(self, ids: Iterable[int]) -> str | None:
+        groups = self.file.section_table.group
+        for id in ids:
+            is_strong = self.binding[id] == Binding.GLOBAL and not self._is_private(id)
+            if is_strong and self.section[id] >= 0 and groups[self.section[id]] == NO_ID:
+                return str(self.name[id])
+        return None
 
-    def _note_unique(self, name: str) -> None:
-        while self._unsuffixed:
-            self._unique_names[:] = [name]
+    def _make_defaults_unique(self, added: Iterable[int]) -> None:
+        if "_suffix" in vars(self) or self._unsuffixed:
+            self._suffix = self._suffix or self._unique_name(added)
+        while self._unsuffixed and self._suffix:
             default = self._unsuffixed.pop()
-            self.put(default, name=f"{self.name[default]}.{name}")
+            self.put(default, name=f"{self.name[default]}.{self._suffix}")
 
     def _is_private(self, default: int) -> bool:
         return default != NO_ID and self.name[default].startswith(_DEFAULT_PREFIX)

@@ -11,7 +11,7 @@ from bfdpy.backends.pe.names import section_name_offset
 from bfdpy.backends.pe.schemas import LINE_NUMBER
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import layout
-from bfdpy.codec.strings import decode_padded
+from bfdpy.codec.strings import decode_padded, encode
 from bfdpy.errors import LayoutError
 from bfdpy.model.kinds import USUAL_FLAGS, ZERO_FILLED, SectionFlag, SectionKind
 from bfdpy.model.table import Constant, derived, stored
@@ -92,6 +92,8 @@ class CoffSections(SectionTable):
 class ObjectSections(CoffSections):
     changed = Constant(False)
     """Whether the size, contents or relocations differ from what its symbol records."""
+    words = Constant(None)
+    """Edited directives, joined only when they are read so that one edit takes constant time."""
 
     @stored
     def address(self) -> Array:
@@ -159,9 +161,16 @@ class ObjectSections(CoffSections):
         super().set_name(id, name)
         self._note(id)
 
+    def data(self, id: int) -> bytes:
+        words = self.words[id] if self.edited else None
+        return super().data(id) if words is None else encode("".join(words))
+
+    def set_words(self, id: int, words: list[str], size: int) -> None:
+        self.put(id, words=words, size=size, changed=True)
+
     def set_data(self, id: int, data: bytes) -> None:
         check_size(self.name[id], len(data))
-        self.put(id, replacement=data, size=len(data), changed=True)
+        self.put(id, replacement=data, words=None, size=len(data), changed=True)
         self._note(id)
 
     def set_size(self, id: int, size: int) -> None:

@@ -171,12 +171,11 @@ class CoffSymbols(StoredSymbols):
     def add(self, new: Sequence[NewSymbol]) -> Sequence[int]:
         for symbol in new:
             is_common = symbol.section == COMMON
-            self._type_for(symbol.kind, symbol.section)
             self._check_value(symbol.name, symbol.size if is_common else symbol.offset)
             self.check_binding(symbol.name, symbol.section, symbol.binding)
             if is_common or symbol.visibility != Visibility.DEFAULT:
                 self.check_directives(symbol)
-        return [self.add_checked(symbol) for symbol in new]
+        return self.add_plain(new)
 
     def check_directives(self, new: NewSymbol) -> None:
         """For a symbol that takes a linker directive to describe."""
@@ -186,19 +185,23 @@ class CoffSymbols(StoredSymbols):
         if binding == Binding.WEAK:
             raise self.refusal("add weak")
 
-    def add_checked(self, new: NewSymbol) -> int:
-        is_local = new.binding == Binding.LOCAL
-        return self.append(
-            name=new.name,
-            section=new.section,
-            offset=new.offset,
-            address=self._address(new.section, new.offset),
-            size=new.size if new.section == COMMON else 0,
-            Type=self._type_for(new.kind, new.section),
-            StorageClass=c.CLASS_STATIC if is_local else c.CLASS_EXTERNAL,
-            aux=b"",
-            default=NO_ID,
-            names_section=False,
+    def add_plain(self, new: Sequence[NewSymbol]) -> Sequence[int]:
+        """As local or global symbols, with nothing that takes a second record."""
+        local = Binding.LOCAL
+        return self.extend(
+            len(new),
+            name=[each.name for each in new],
+            section=[each.section for each in new],
+            offset=[each.offset for each in new],
+            address=[self._address(each.section, each.offset) for each in new],
+            size=[each.size if each.section == COMMON else 0 for each in new],
+            Type=[self._type_for(each.kind, each.section) for each in new],
+            StorageClass=[
+                c.CLASS_STATIC if each.binding == local else c.CLASS_EXTERNAL for each in new
+            ],
+            aux=[b""] * len(new),
+            default=[NO_ID] * len(new),
+            names_section=[False] * len(new),
         )
 
     def set_kind(self, id: int, kind: SymbolKind) -> None:
