@@ -25,9 +25,10 @@ APPLE_TOOLS = ("install_name_tool", "arm64-apple-darwin20.0.0-install_name_tool"
 class Cost(NamedTuple):
     edit: float
     """Seconds to open, edit and save. For a native tool, that is the whole process."""
-    process: float
-    cpu: float
+    edit_cpu: float
+    process_cpu: float
     megabytes: float
+    """The whole process's peak resident memory, which bounds its private memory."""
 
 
 def with_bfdpy(bfdpy, format: str, source: str, target: str) -> None:
@@ -57,9 +58,10 @@ LIBRARIES = {"bfdpy": with_bfdpy, "lief": with_lief}
 
 
 def work(library: str, *arguments: str) -> None:
-    module, start = import_module(library), time.perf_counter()
+    module = import_module(library)
+    wall, cpu = time.perf_counter(), time.process_time()
     LIBRARIES[library](module, *arguments)
-    print(time.perf_counter() - start)
+    print(time.perf_counter() - wall, time.process_time() - cpu)
 
 
 def commands(format: str, source: Path, target: Path) -> dict[str, list]:
@@ -87,8 +89,9 @@ def measure(name: str, command: list, source: Path, target: Path) -> Cost | None
     seconds = time.perf_counter() - start
     if status:
         return None
-    edit = float(output) if name in LIBRARIES else seconds
-    return Cost(edit, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+    cpu = usage.ru_utime + usage.ru_stime
+    edit, edit_cpu = map(float, output.split()) if name in LIBRARIES else (seconds, cpu)
+    return Cost(edit, edit_cpu, cpu, usage.ru_maxrss * 1024 / 1e6)
 
 
 def took_effect(target: Path) -> bool:
@@ -110,7 +113,7 @@ def rows_for(source: Path, target: Path, runs: int) -> list[list]:
             continue
         best = Cost(*map(min, zip(*costs, strict=True)))
         ours = best if name == "bfdpy" else ours
-        slower = ratio(best.edit / ours.edit) if ours else ""
+        slower = ratio(best.edit_cpu / ours.edit_cpu) if ours else ""
         rows.append([name, *map(milliseconds, best[:3]), f"{best.megabytes:.0f}", slower])
     return rows
 
@@ -130,7 +133,7 @@ def main() -> None:
                 found[len(found) // 2 :][:1] + found[-1:]
             ):  # Median, largest.
                 title = f"{path.name} ({path.stat().st_size / 1e6:.1f} MB)"
-                heading = [title, "edit ms", "process ms", "CPU ms", "peak MB", "edit / bfdpy's"]
+                heading = [title, "edit ms", "edit CPU", "process CPU", "peak MB", "CPU / bfdpy's"]
                 print_table(heading, rows_for(path, Path(folder, "edited"), options.runs))
 
 

@@ -28,7 +28,7 @@ _SECTION_TYPES = {
     elf.DT_VERNEED: elf.SHT_GNU_VERNEED,
 }
 _LARGEST_ALIGNMENT = 0x1000  # A loader promises no more than a page.
-_SIZE_TAGS = {elf.DT_RELA: elf.DT_RELASZ, elf.DT_REL: elf.DT_RELSZ}
+_SIZE_TAGS = ((elf.DT_RELA, elf.DT_RELASZ), (elf.DT_REL, elf.DT_RELSZ))
 FOLLOWING_HEADERS = (elf.PT_INTERP, elf.PT_DYNAMIC, elf.PT_NOTE, elf.PT_GNU_PROPERTY)
 """The program headers that point at such tables."""
 
@@ -122,15 +122,16 @@ def _tagged_tables(file: "ElfFile", headers: _Headers) -> Iterator[LoaderTable]:
 
 def _fixup_tables(file: "ElfFile", headers: _Headers) -> Iterator[LoaderTable]:
     """Those of fixed records, which hold symbol indices."""
-    opened = file.opened
-    for offset, size, form, tag in find_streams(opened):
+    tags = file.opened.tags
+    # DT_RELASZ may take in the PLT's table too, and then the two cannot part.
+    plt = tags.get(elf.DT_JMPREL, -1)
+    are_joined = any(0 <= plt - tags.get(at, 0) < tags.get(size, 0) for at, size in _SIZE_TAGS)
+    for offset, size, form, tag in find_streams(file.opened):
         if tag and form in PLAIN_FORMS:
-            span = Span(opened.tags[tag], offset, size)
-            header = headers.get((span.address, form), _NO_HEADER)
-            # DT_RELASZ may take in the PLT's table too, so the two cannot part.
-            is_alone = tag != elf.DT_JMPREL and size == header.size == opened.tags[_SIZE_TAGS[tag]]
+            header = headers.get((tags[tag], form), _NO_HEADER)
             id = header.id if size == header.size else 0
-            yield LoaderTable(tag, span, file.arch.bits // 8, id, is_pinned=not is_alone)
+            span, is_pinned = Span(tags[tag], offset, size), are_joined or not id
+            yield LoaderTable(tag, span, file.arch.bits // 8, id, is_pinned=is_pinned)
 
 
 def _note_tables(file: "ElfFile") -> Iterator[LoaderTable]:

@@ -38,6 +38,7 @@ _FIRST_VERSION = 2
 
 class ElfLoading(Loading):
     file: "ElfFile"
+    rebases_lazy_slots = True
 
     def __init__(self, file: "ElfFile") -> None:
         super().__init__(file)
@@ -47,9 +48,9 @@ class ElfLoading(Loading):
         self.is_shareable = file.header.e_type == elf.ET_DYN and not more & elf.DF_1_PIE
         self.searches_default_paths = not more & elf.DF_1_NODEFLIB
         self.searches_itself_first = elf.DT_SYMBOLIC in tags or bool(flags & elf.DF_SYMBOLIC)
-        self.binds_now = elf.DT_BIND_NOW in tags or bool(
-            flags & elf.DF_BIND_NOW or more & elf.DF_1_NOW
-        )
+        asks_now = elf.DT_BIND_NOW in tags or flags & elf.DF_BIND_NOW or more & elf.DF_1_NOW
+        # The file does not hold the first contents of ppc64's lazy slots.
+        self.binds_now = bool(asks_now) or file.arch.name == "ppc64"
         self.initializes_first = bool(more & elf.DF_1_INITFIRST)
 
     @property

@@ -50,7 +50,7 @@ def describe(arch: Arch) -> Platform:
         refused_symbols=[
             Refusal("__gnu_lto_slim", *_NO_CODE),
             Refusal("__(start|stop)_.+|__ehdr_start", *_BOUNDS),
-            Refusal(".+@.+", *_VERSIONS),
+            Refusal("[^@]++@.+", *_VERSIONS),
         ],
         has_thread_guard=arch.name in ("x86_64", "i386"),
         # A call through i386's PLT needs the GOT's address in EBX.
