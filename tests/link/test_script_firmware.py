@@ -47,7 +47,8 @@ SECTIONS
     PROVIDE_HIDDEN (__init_array_end = .);
   } >FLASH
   _sidata = LOADADDR(.data);
-  .data : { . = ALIGN(4); _sdata = .; *(.data*) *(.RamFunc) . = ALIGN(4); _edata = .; } >RAM AT> FLASH
+  .data : { . = ALIGN(4); _sdata = .; *(.data*) *(.RamFunc) . = ALIGN(4); _edata = .; }
+    >RAM AT> FLASH
   . = ALIGN(4);
   .bss : { _sbss = .; *(.bss*) *(COMMON) . = ALIGN(4); _ebss = .; } >RAM
   .noinit (NOLOAD) : { KEEP(*(.noinit)) } >RAM
@@ -71,7 +72,8 @@ int unused(void) { return 1; }
 void default_handler(void) { result += 2; }
 __attribute__((constructor(200))) static void early(void) { result += seed * factor; }
 void reset(void);
-__attribute__((section(".isr_vector"))) void *const volatile vectors[] = {_estack, reset, timer_handler};
+__attribute__((section(".isr_vector"))) void *const volatile
+    vectors[] = {_estack, reset, timer_handler};
 void reset(void) {
     for (volatile int *from = _sidata, *to = _sdata; to < _edata;) *to++ = *from++;
     for (volatile int *to = _sbss; to < _ebss;) *to++ = 0;

@@ -42,9 +42,8 @@ SCRIPTS = {
     "load addresses": MEMORY + "SECTIONS { .text : { *(.text* .rodata .order.*) } >ROM"
     " .data : AT(ADDR(.text) + SIZEOF(.text)) { *(.data) } >RAM .special : { *(.special) } >RAM"
     " from = LOADADDR(.special); }",
-    "load regions": MEMORY
-    + "SECTIONS { .text : { *(.text*) } >ROM .special : { BYTE(1) *(.special)"
-    " BYTE(2) } >RAM AT>ROM .data : ALIGN_WITH_INPUT { *(.data) } >RAM AT>ROM"
+    "load regions": MEMORY + "SECTIONS { .text : { *(.text*) } >ROM .special : { BYTE(1)"
+    " *(.special) BYTE(2) } >RAM AT>ROM .data : ALIGN_WITH_INPUT { *(.data) } >RAM AT>ROM"
     " .rodata : ALIGN(32) { *(.rodata) } >RAM AT>ROM .bss (NOLOAD) : { *(.bss .order.*) } >RAM }",
     "sorting": "SECTIONS { .a 0x10000 : { *(SORT(.text.*)) *(SORT_BY_INIT_PRIORITY(.order.*)) }"
     " .b : { *(SORT_BY_ALIGNMENT(.special) SORT_BY_ALIGNMENT(.data)) SORT(*)(.text) } }",
@@ -55,7 +54,8 @@ SCRIPTS = {
     "flags": "SECTIONS { .a 0x10000 : { INPUT_SECTION_FLAGS(SHF_ALLOC & !SHF_WRITE) *(*) } }",
     "data and fills": "SECTIONS { .a 0x10000 : { BYTE(1) *(.text*) SHORT(-2) . += 5; FILL(0xabcdef)"
     " . = ALIGN(16); LONG(table) FILL(1 + 1) *(.rodata) QUAD(SIZEOF(.a)) . = 0x80; } =0x1122 }",
-    "subalign": "SECTIONS { .a 0x10001 : SUBALIGN(2) { *(.text*) } =0 .b : ALIGN(256) { *(.data) } }",
+    "subalign": "SECTIONS { .a 0x10001 : SUBALIGN(2) { *(.text*) } =0"
+    " .b : ALIGN(256) { *(.data) } }",
     "room": "SECTIONS { . = 0x10000; .text : { *(.text*) }"
     " .marks : ALIGN(64) { mark = .; } .stack : { . += 0x100; top = .; } .bss : { *(.bss) }"
     " .none 0x20000 : { *(.none) } a = .; }",
@@ -64,9 +64,9 @@ SCRIPTS = {
     "constraints": "SECTIONS { . = 0x10000; .x : ONLY_IF_RO { *(.special) } .y : ONLY_IF_RO"
     " { *(.rodata) } . += 0x1000; .x : ONLY_IF_RW { *(.special) } .y : ONLY_IF_RW { *(.rodata) } }",
     "relative values": "base = 0x100; SECTIONS { . = 0x10010; .text : { *(.text) a = 8; b1 = base;"
-    " c = ABSOLUTE(.) & 0xff; d = . & 0xf; e = other - _start; f = ALIGN(., 0x100); g = ALIGN(0x100);"
-    " h = MAX(., 4); i = ADDR(.data) + 1; j = counter - .; } k = other & 0xff; m = e + 1;"
-    " .data : { *(.data) } }",
+    " c = ABSOLUTE(.) & 0xff; d = . & 0xf; e = other - _start;"
+    " f = ALIGN(., 0x100); g = ALIGN(0x100); h = MAX(., 4); i = ADDR(.data) + 1; j = counter - .; }"
+    " k = other & 0xff; m = e + 1; .data : { *(.data) } }",
     "arithmetic": "a = -7 / 2; b1 = -7 % 2; c = 1 << 4 + 1 | 3 & 2; d = 010 + 10h + 1M + 101b + 9d;"
     " e = !0 + ~0; f = 1 < 2 == 1 ? 5 : 6; g = LOG2CEIL(9); h = MIN(3, 2) * 4/2; h += 3; h <<= 1;"
     ' i = 0 || 2 && 3; "j k" = $ff; m = CONSTANT(MAXPAGESIZE); SECTIONS { . = 0x10000; }',
@@ -195,12 +195,13 @@ def test_without_sections_the_usual_layout_applies(inputs):
     [
         ("MEMORY {\nR (rwx) : o = 0x1000, l = 16 } SECTIONS { .a : { . += 21; } >R " + REST + "}",
          r":2: section .a does not fit in region R, which overflows by 5 bytes"),
-        ("MEMORY { R : o = 0x1000, l = 1M } SECTIONS { .text : { *(.text) } }", r"no memory region is named for section .text"),
+        ("MEMORY { R : o = 0x1000, l = 1M } SECTIONS { .text : { *(.text) } }",
+         r"no memory region is named for section .text"),
         ("MEMORY { R : o = 0x1000, l = 1M } SECTIONS { .a 16 : { *(*) } >R }", r"below region R"),
         ("SECTIONS { .a : { *(*) } >R }", r"there is no memory region R"),
         ("SECTIONS { .a : { *(*)\n. = 1; } }", r":2: cannot move the location counter back"),
         ('\n\nASSERT(other < _start, "out of order")', r":3: out of order"),
-        ("a = missing; b = 1 / 0;", r"undefined symbol missing in an expression\n.*division by zero"),
+        ("a = missing; b = 1 / 0;", r"undefined symbol missing.*\n.*division by zero"),
         ("a = a + 1;", r"undefined symbol a"),
         ("a = SIZEOF(.nothing);", r"no output section .nothing"),
         ("SECTIONS { .a : { . += SIZEOF(.a) + 1; } }", r"never settle"),
@@ -211,7 +212,7 @@ def test_without_sections_the_usual_layout_applies(inputs):
         ("a = other; SECTIONS { /DISCARD/ : { *(.data) } }", r"counter"),
         ("PHDRS { a PT_LOAD; } SECTIONS { .a : { *(*) } :b }", r"PHDRS has no segment b"),
         ("a = " + "1 + " * 5000 + "1;", r"nested too deeply"),
-        ("OUTPUT_FORMAT(srec)", r"srec"),
+        ("OUTPUT_FORMAT(tekhex)", r"cannot write tekhex"),
         ("missing.ld", r"cannot find linker script missing.ld"),
     ],
     ids=lambda text: text[:24].strip(),

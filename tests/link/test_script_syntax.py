@@ -13,7 +13,7 @@ from bfdpy.link.script.text import read_text
 from bfdpy.link.script.versions import VersionMatcher
 
 STUBS = [
-    "/* GNU ld script\n*/\nOUTPUT_FORMAT(elf64-x86-64)\nGROUP ( /lib/libm-2.36.a /lib/libmvec.a )\n",
+    "/* GNU ld script\n*/\nOUTPUT_FORMAT(elf64-x86-64)\nGROUP ( /lib/libm-2.36.a /lib/mvec.a )\n",
     'OUTPUT_FORMAT("elf32-littlearm", "elf32-bigarm",\n "elf32-littlearm")\nINPUT(a.o,b.o)',
     "GROUP ( /lib/libc.so.6 =/lib/libc_nonshared.a  AS_NEEDED ( /lib64/ld.so.2 ) )",
     "/* A */\r\nGROUP ( libgcc_s.so.1 -lgcc )\r\n",

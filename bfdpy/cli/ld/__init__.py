@@ -1,7 +1,6 @@
 """The `ld.bfdpy` command: a linker that compilers can run."""
 
 import contextlib
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -12,14 +11,6 @@ from bfdpy.cli.ld.request import Request
 from bfdpy.cli.output import escaped
 from bfdpy.errors import Error, LinkError
 from bfdpy.link.options import Options, checked_options
-
-
-def main() -> None:
-    gc.disable()  # A link frees almost nothing before it ends.
-    status = run(sys.argv[1:])
-    with contextlib.suppress(BrokenPipeError):
-        sys.stdout.flush()
-    os._exit(status)  # Taking the link's objects apart one by one would only cost time.
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -4,7 +4,8 @@ from bfdpy.cli.ld import gnu
 from bfdpy.cli.ld.flags import Flag, chooses, no_effect, number, refuses, sets, stores, warns
 from bfdpy.cli.ld.parsing import apply, by_name
 from bfdpy.cli.ld.request import Request
-from bfdpy.errors import InvalidValueError, UnsupportedError
+from bfdpy.errors import InvalidValueError
+from bfdpy.link.script.files import format_named
 
 EMULATIONS = {
     "elf_x86_64": "x86_64",
@@ -24,12 +25,6 @@ def _keyword(request: Request, keyword: str) -> None:
     apply(flag, request, value if equals else None)
 
 
-def _output_format(request: Request, name: str) -> None:
-    if name != "binary" and not name.startswith("elf"):
-        raise UnsupportedError("the format may be ELF or binary")
-    request.options.update({"kind": "flat"} if name == "binary" else {"format": "elf"})
-
-
 def _build_id(style: str) -> bool | str | bytes:
     if not style.startswith("0x"):
         return {"": True, "fast": True, "tree": True, "none": False}.get(style, style)
@@ -44,7 +39,7 @@ def _omagic(request: Request, _: str) -> None:
     request.warnings.append("-N packs the segments, but does not make code writable")
 
 
-_EMULATION = chooses({name: sets(format="elf", arch=arch) for name, arch in EMULATIONS.items()})
+_EMULATION = chooses({name: sets(arch=arch) for name, arch in EMULATIONS.items()})
 _UNCOMPRESSED = warns("debug sections are written uncompressed")
 _COMPRESSION = chooses(
     {"none": no_effect} | dict.fromkeys(("zlib", "zlib-gnu", "zlib-gabi", "zstd"), _UNCOMPRESSED)
@@ -75,7 +70,7 @@ FLAGS = [
     *gnu.FLAGS,
     Flag("m", "EMULATION", _EMULATION, "the CPU that the inputs must be for"),
     Flag("z", "KEYWORD", _keyword, "see below"),
-    Flag("oformat", "FORMAT", _output_format, "binary writes a flat image"),
+    Flag("oformat", "FORMAT", stores("format", format_named), "binary, ihex or srec, if not ELF"),
     Flag("build-id", "[=STYLE]", stores("build_id", _build_id), "sha1, md5, sha256, none or 0xID"),
     Flag("eh-frame-hdr", "", sets(eh_frame_header=True), "index the unwind tables"),
     Flag("no-eh-frame-hdr", "", sets(eh_frame_header=False), "do not"),

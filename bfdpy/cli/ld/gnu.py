@@ -1,7 +1,6 @@
 """The flags of GNU ld that do not depend on the output's format."""
 
 import os
-from pathlib import Path
 
 from bfdpy.api import open_binary
 from bfdpy.cli.ld.flags import (
@@ -29,6 +28,13 @@ def _output(request: Request, path: str) -> None:
 
 def _entry(text: str) -> str | int:
     return number(text) if text[:1].isdigit() else text
+
+
+def _path(name: str) -> os.PathLike[str]:
+    """A string could be taken for a script's text."""
+    from pathlib import Path
+
+    return Path(name)
 
 
 def _starts(section: str) -> Action:
@@ -112,7 +118,7 @@ FLAGS = [
     Flag("gc-sections", "", sets(gc=True), "leave out what nothing reaches"),
     Flag("no-gc-sections", "", sets(gc=False), "keep every section"),
 
-    Flag("T script", "FILE", appends("scripts", Path), "read a linker script"),
+    Flag("T script", "FILE", appends("scripts", _path), "read a linker script"),
     Flag("Ttext-segment image-base", "ADDRESS", stores("address", hexadecimal), "start there"),
     Flag("section-start", "SECTION=ADDRESS", _section_start, "put an output section there"),
     Flag("Ttext", "ADDRESS", _starts(".text"), "put .text there"),

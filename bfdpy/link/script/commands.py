@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bfdpy.errors import LinkError
 from bfdpy.link.options import Input, Options
-from bfdpy.link.script.files import as_input, find, search_paths
+from bfdpy.link.script.files import as_input, find, format_named, search_paths
 from bfdpy.link.script.parser import Reader
 from bfdpy.link.script.symbols import needed_names
 from bfdpy.link.script.syntax import Script
@@ -31,12 +31,10 @@ def read_scripts(options: Options) -> Script:
 def amended_options(script: Script, options: Options) -> Options:
     if script.has_layout and options.kind == "object":
         raise LinkError("a relocatable link cannot use a script with SECTIONS or MEMORY")
-    name = script.output_format or "elf"
-    if name != "binary" and not name.startswith("elf"):
-        raise LinkError(f"OUTPUT_FORMAT({name}) is not supported; it may be ELF or binary")
+    format = format_named(script.output_format or "elf")
     return replace(
         options,
-        kind="flat" if name == "binary" else options.kind,
+        format=format if script.output_format and not options.format else options.format,
         entry=script.entry if options.entry is None else options.entry,
         library_paths=[*options.library_paths, *script.search_paths],
         undefined=[*options.undefined, *script.externs, *needed_names(script)],

@@ -1,4 +1,4 @@
-"""The files that INPUT and GROUP name."""
+"""The files that scripts name, and their formats."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,15 @@ from bfdpy.errors import LinkError
 from bfdpy.link.options import Input, Options
 from bfdpy.link.script.stub import InputName, read_stub
 from bfdpy.link.script.text import decode
+
+_RAW_FORMATS = {"binary": "raw", "ihex": "ihex", "srec": "srec"}
+
+
+def format_named(name: str) -> str:
+    """From GNU's name, such as elf32-littlearm."""
+    if name not in _RAW_FORMATS and not name.startswith("elf"):
+        raise LinkError(f"cannot write {name}; the format may be ELF, {', '.join(_RAW_FORMATS)}")
+    return _RAW_FORMATS.get(name, "elf")
 
 
 def rooted(path: str, sysroot: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import chain
 
 from bfdpy.link.layout import OutputSection
 from bfdpy.link.script.blocks import Block, Item
@@ -42,7 +43,9 @@ def with_orphans(items: list[Item], orphans: Iterable[Block]) -> list[Item]:
         if neighbour == ".tdata":
             family.sort(key=lambda block: not block.output.has_bytes)
         blocks = [item for item in items if isinstance(item, Block)]
-        anchor = next((block for block in blocks if block.output.name == neighbour), None)
+        is_note = _is_note(family[0].output)
+        notes = [b for b in blocks if is_note and _is_note(b.output) and b.output.is_loaded]
+        anchor = next(chain(notes[-1:], (b for b in blocks if b.output.name == neighbour)), None)
         anchor = anchor or _most_like(family[0].output, blocks)
         for orphan in family:
             _inherit(orphan, anchor)
