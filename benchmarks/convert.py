@@ -29,10 +29,18 @@ def process_time(*command: object) -> float:
     return best_time(partial(subprocess.run, list(map(str, command)), check=True), budget=3)
 
 
+def objcopy_time(path: Path, target: str, out: Path) -> float:
+    try:
+        return process_time("objcopy", "-O", target, path, out)
+    except subprocess.CalledProcessError:
+        print(f"objcopy cannot convert {path.name}, so its time is that of a copy from ELF to ELF")
+        return process_time("objcopy", path, out)
+
+
 def measure(path: Path, out: Path) -> list[list[str]]:
     binary = bfdpy.open_binary(path)
     print(f"{path.name}: {len(binary.symbols):,} symbols, {len(binary.relocations):,} relocations")
-    peer = process_time("objcopy", "-O", _OBJCOPY_TARGETS[binary.arch.name], path, out)
+    peer = objcopy_time(path, _OBJCOPY_TARGETS[binary.arch.name], out)
     rows = []
     for format in ("coff", "macho"):
         call = best_time(partial(convert, path, format, out), budget=3)

@@ -99,6 +99,8 @@ class Draft:
         self.target = registry.platform_of(result.format, self.arch)
         self.data = bytearray()
         self.sections: list[Piece] = []
+        self.kinds: set[str] = set()
+        """Of every relocation that it has had, so that looking for any other costs nothing."""
         self.signatures: dict[int, int] = {}
         """The symbol that names each group."""
         self.left_out: list[str] = []
@@ -169,8 +171,12 @@ class Draft:
     # Relocations. `rows` are indices or a mask.
 
     def rows_of(self, *kinds: str) -> Array:
-        wanted = np.array([howto.kind in kinds for howto in self.arch.howtos])
-        return np.flatnonzero(wanted[self.relocations.howto])
+        found = [
+            np.flatnonzero(self.relocations.howto == self.arch.howto_index[kind])
+            for kind in kinds
+            if kind in self.kinds
+        ]
+        return np.concatenate([np.arange(0), *found])
 
     def positions(self, rows: Array) -> Array:
         starts = self.by_section((piece.start for piece in self.sections), np.int64)
@@ -180,6 +186,7 @@ class Draft:
     def add_relocations(
         self, section: Any, offset: Array, kind: str, symbol: Any, addend: Any
     ) -> None:
+        self.kinds.add(kind)
         self.relocations.append(
             len(offset),
             section=section,
@@ -194,7 +201,7 @@ class Draft:
         stays = np.ones(len(self.relocations), np.bool_)
         stays[rows] = False
         if not stays.all():
-            self.relocations = self.relocations.select(stays)
+            self.relocations = self.relocations.select(np.flatnonzero(stays))
 
     def count_from_sections(self, rows: Array) -> None:
         """Refer to the sections of these rows' symbols, which must be in one."""
@@ -204,7 +211,9 @@ class Draft:
         relocations.symbol[rows] = self.section_symbols()[self.symbols.section[symbols]]
 
     def set_kind(self, rows: Array, kind: str) -> None:
-        self.relocations.howto[rows] = self.arch.howto_index[kind]
+        if len(rows):
+            self.kinds.add(kind)
+            self.relocations.howto[rows] = self.arch.howto_index[kind]
 
     # Obstacles
 

@@ -64,21 +64,32 @@ def simplify_units(draft: Draft) -> None:
         return
     from bfdpy.convert.dwarf_offsets import simplified_abbreviations
 
-    table, relocations = draft.sections[ids["abbrev"]], draft.relocations
+    table = draft.sections[ids["abbrev"]]
     try:
         simple = simplified_abbreviations(Source(draft.contents(table), table.name))
     except FormatError as error:
         draft.refuse(f"its DWARF cannot be followed: {error}", _STRIP)
         return
     draft.data[table.start : table.start + table.size] = simple
-    if "line_str" in ids:  # The units now take those strings from a copy among the others.
-        is_unit = draft.by_section(piece.dwarf in ("info", "types") for piece in draft.sections)
-        rows = np.flatnonzero(is_unit[relocations.section])
-        rows = rows[draft.symbols.section[relocations.symbol[rows]] == ids["line_str"]]
-        draft.count_from_sections(rows)
-        strings = draft.contents(draft.sections[ids["line_str"]])
-        copy = draft.add_section(f"{draft.target.dwarf_prefix}str", SectionKind.DEBUG, strings, 1)
-        relocations.symbol[rows] = draft.sections[copy].symbol
+    if "line_str" in ids:
+        _copy_line_strings(draft, ids["abbrev"], ids["line_str"])
+
+
+def _copy_line_strings(draft: Draft, abbreviations: int, strings: int) -> None:
+    """The units that use the first table now take those from a copy among the other strings."""
+    relocations, symbols = draft.relocations, draft.symbols
+    is_unit = draft.by_section(piece.dwarf in ("info", "types") for piece in draft.sections)
+    rows = np.flatnonzero(np.isin(symbols.section, [abbreviations, strings])[relocations.symbol])
+    rows = rows[is_unit[relocations.section[rows]]]
+    rows = rows[np.argsort(draft.positions(rows))]
+    draft.count_from_sections(rows)
+    is_header = symbols.section[relocations.symbol[rows]] == abbreviations
+    headers = rows[np.maximum.accumulate(np.where(is_header, np.arange(len(rows)), 0))]
+    contents = draft.contents(draft.sections[strings])
+    copy = draft.add_section(f"{draft.target.dwarf_prefix}str", SectionKind.DEBUG, contents, 1)
+    relocations.symbol[rows[~is_header & (relocations.addend[headers] == 0)]] = draft.sections[
+        copy
+    ].symbol
 
 
 def restate_references(draft: Draft) -> None:

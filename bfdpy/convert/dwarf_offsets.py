@@ -143,20 +143,17 @@ def _abbreviations(table: Cursor, start: int, version: int) -> dict[int, list[_S
 
 
 def simplified_abbreviations(source: Source) -> bytes:
-    """Tables of the same size, with the unit's entry first and DW_FORM_strp for line_strp."""
+    """The first table gets the unit's entry at its start, and DW_FORM_strp for line_strp."""
     table = Cursor(source, 0, source.size, "DWARF")
-    data, first = bytearray(table.data), 0
-    while table:
-        start = table.position
-        if not table.uleb():
-            first = table.position
-            continue
+    data, start = bytearray(table.data), 0
+    while table and table.uleb():
         tag, _ = table.uleb(), table.byte()
         for _, form in _specifications(table):
             if form == _LINE_STRP:
                 data[table.position - 1] = _STRP
         if tag == _COMPILE_UNIT:
-            data[first : table.position] = data[start : table.position] + data[first:start]
+            data[: table.position] = data[start : table.position] + data[:start]
+        start = table.position
     return bytes(data)
 
 

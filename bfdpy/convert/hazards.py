@@ -68,8 +68,11 @@ def check_names(draft: Draft) -> None:
 
 
 def _apply(draft: Draft, refusals: Sequence[Refusal], names: list[str]) -> None:
+    suspects = list(
+        filter(re.compile("|".join(each.pattern for each in refusals)).fullmatch, names)
+    )
     for pattern, problem, remedy in refusals:
-        draft.refuse_names(filter(re.compile(pattern).fullmatch, names), problem, remedy)
+        draft.refuse_names(filter(re.compile(pattern).fullmatch, suspects), problem, remedy)
 
 
 def check_thread_locals(draft: Draft) -> None:

@@ -43,6 +43,7 @@ def convert_object(
 def _transform(draft: Draft, allow_foreign_abi: bool) -> None:
     read(draft)
     relocations.simplify_differences(draft)
+    slots.count_from_got(draft)
     hazards.check_names(draft)
     hazards.check_thread_locals(draft)
     hazards.check_exceptions(draft)

@@ -107,8 +107,9 @@ def _check_places(draft: Draft) -> None:
 
 
 def _clear_fields(draft: Draft) -> None:
-    """Some linkers combine what is in a field with what they compute."""
+    """Some linkers combine what is in a field with what they compute. This also notes the kinds."""
     for index, rows in groups(draft.relocations.howto):
+        draft.kinds.add(draft.arch.howtos[index].kind)
         if field := draft.arch.howtos[index].field:
             zeros = np.zeros(len(rows), np.int64)
             field.write(draft.data, draft.positions(rows), draft.arch.byteorder, zeros)

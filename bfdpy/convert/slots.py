@@ -91,3 +91,16 @@ def _count_from_image_base(draft: Draft) -> None:
         draft.symbols.binding[base], draft.relocations.symbol[bases] = Binding.GLOBAL, base
         draft.set_kind(bases, "pcrel32")
         draft.set_kind(distances, "image_relative32")
+
+
+def count_from_got(draft: Draft) -> None:
+    """The way back, for code that finds the image's base only to count from it."""
+    symbols, relocations, got = draft.symbols, draft.relocations, draft.target.got_symbol
+    if not (got and draft.origin.image_base and is_supported(draft, "gotoff32")):
+        return
+    is_base = (symbols.name == draft.origin.image_base) & (symbols.section == UNDEFINED)
+    rows = np.flatnonzero(is_base[relocations.symbol])
+    if len(rows) and (relocations.howto[rows] == draft.arch.howto_index["pcrel32"]).all():
+        symbols.name[is_base] = draft.source.native.symbol_table.name_prefix + got
+        draft.set_kind(rows, "gotpc32")
+        draft.set_kind(draft.rows_of("image_relative32"), "gotoff32")

@@ -17,6 +17,7 @@ from bfdpy.model.kinds import (
     SymbolKind,
     Visibility,
 )
+from bfdpy.model.platform import NOTHING
 
 _NOT_THINGS = (SymbolKind.SECTION, SymbolKind.FILE, SymbolKind.DEBUG)
 _PORTABLE_KINDS = (SymbolKind.FUNCTION, SymbolKind.DATA, SymbolKind.SECTION)
@@ -36,8 +37,9 @@ def choose_symbols(draft: Draft) -> None:
     is_private = _matching(symbols.name, draft.origin.private_symbols)
     symbols.binding[is_private & (symbols.section != UNDEFINED)] = Binding.LOCAL
     is_local = symbols.binding == Binding.LOCAL
-    is_label = np.array([name.startswith(table.label_prefixes) for name in symbols.name], np.bool_)
-    symbols.is_kept &= ~(is_private | is_local & is_label | _among(symbols.kind, _NOT_THINGS))
+    is_label = np.zeros(len(symbols), np.bool_)
+    is_label[is_local] = [name.startswith(table.label_prefixes) for name in symbols.name[is_local]]
+    symbols.is_kept &= ~(is_private | is_label | _among(symbols.kind, _NOT_THINGS))
     symbols.is_kept &= symbols.name != ""
 
     is_hidden = _among(symbols.visibility, (Visibility.HIDDEN, Visibility.INTERNAL))
@@ -64,6 +66,8 @@ def rename_symbols(draft: Draft) -> None:
     """Give each the name that the target's C compiler would."""
     symbols = draft.symbols
     old, new = (each.native.symbol_table.name_prefix for each in (draft.source, draft.result))
+    if old == new and draft.origin.decorated_symbols == NOTHING:
+        return
     decorated = re.compile(draft.origin.decorated_symbols).fullmatch
     ids = np.flatnonzero(symbols.kind != SymbolKind.SECTION)
     symbols.name[ids] = [

@@ -1,5 +1,7 @@
 """From a draft to the target's tables."""
 
+from functools import partial
+
 import numpy as np
 
 from bfdpy.codec.arrays import Array
@@ -68,5 +70,5 @@ def _write_symbols(draft: Draft, sections: Array, is_used: Array) -> Array:
     chosen.section[chosen.section >= 0] = sections[chosen.section[chosen.section >= 0]]
     chosen.offset, chosen.size = chosen.offset.view(np.uint64), chosen.size.view(np.uint64)
     columns = (getattr(chosen, name).tolist() for name in NewSymbol._fields)
-    ids[rows] = table.add(list(map(NewSymbol._make, zip(*columns, strict=True))))
+    ids[rows] = table.add(list(map(partial(tuple.__new__, NewSymbol), zip(*columns, strict=True))))
     return ids

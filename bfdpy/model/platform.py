@@ -95,6 +95,7 @@ class Platform(NamedTuple):
     """Before a name, it asks the linker for a pointer to that symbol."""
     image_base: str | None = None
     """The symbol that "image_relative32" counts from."""
+    got_symbol: str | None = None
     has_thread_guard: bool = False
     """Whether the stack protector reads its guard from the thread's control block."""
 

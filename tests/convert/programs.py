@@ -75,3 +75,58 @@ def features_result():
         ]
         total = (total * 31 + values[step % 9]) % (1 << 32)
     return total
+
+
+LISTS = (
+    PRELUDE
+    + r"""
+static volatile unsigned history;
+#define NOTE(digit) history = history * 10 + digit
+__attribute__((constructor)) static void plain(void) { NOTE(3); }
+__attribute__((constructor(500))) static void later(void) { NOTE(2); }
+__attribute__((constructor(101))) static void first(void) { NOTE(1); }
+__attribute__((destructor(101))) static void last(void) { farewell(7); }
+__attribute__((destructor)) static void one(void) { farewell(6); }
+__attribute__((destructor)) static void other(void) { farewell(5); }
+API unsigned check(void) { return history; }
+"""
+)
+
+WEAK = (
+    PRELUDE
+    + r"""
+#define NOINLINE __attribute__((noinline))
+static volatile unsigned one = 1;
+__attribute__((weak)) unsigned value[9] = {2};
+static volatile unsigned three = 3;
+NOINLINE static unsigned before(unsigned x) { return x + one; }
+NOINLINE __attribute__((weak)) unsigned function(unsigned x) { return before(x) + value[0]; }
+NOINLINE unsigned after(unsigned x) { return before(x) * 2 + three; }
+API unsigned check(void) { return after(2) + function(1) * 10 + value[0] * 100; }
+"""
+)
+STRONG = "unsigned value[9] = {7}; unsigned function(unsigned x) { return 5; }"
+
+_SHARED = (
+    f'extern "C" {{ {PRELUDE} }}'
+    + r"""
+template <class T> __attribute__((noinline)) T pick(T x) {
+    static T count = 5;
+    switch (x) {
+    case 0: return outside(1);
+    case 1: return count++;
+    case 2: return outside(count);
+    case 3: return 9 + outside(4);
+    case 4: return count * 7;
+    }
+    return 0;
+}
+struct Thing { virtual unsigned next() { return pick(1u); } };
+static unsigned next() { Thing thing, *volatile pointer = &thing; return pointer->next(); }
+unsigned second();
+"""
+)
+INLINES = (
+    _SHARED + "API unsigned check() { unsigned x = next(); return x * 1000 + second(); }",
+    _SHARED + "unsigned second() { unsigned x = next(); return x * 100 + pick(4u); }",
+)

@@ -71,7 +71,7 @@ def compile_with(compiler, format, arch, source, flags, folder, suffix=".c"):
     if compiler == "zig":
         return compile_object(source, zig_target(format, arch), *flags, suffix=suffix)
     command = ["clang", f"--target={arch}-{_CLANG_SYSTEMS[format]}"]
-    path = folder / f"input{suffix}"
+    path = folder / f"input{len(source)}{suffix}"  # ld64 tells units apart by their names.
     path.write_text(source)
     run(
         *(GCC[format, arch] if compiler == "gcc" else command),

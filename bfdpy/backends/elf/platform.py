@@ -7,6 +7,7 @@ from bfdpy.model.kinds import SectionKind
 from bfdpy.model.platform import DEFAULT_PRIORITY, CallList, Platform, Refusal, gnu_list_named
 
 _ABIS = {"x86_64": "System V AMD64", "i386": "System V i386", "aarch64": "AAPCS64"}
+_GOT = "_GLOBAL_OFFSET_TABLE_"
 _ARRAYS = {SectionKind.INIT_ARRAY: ".init_array", SectionKind.FINI_ARRAY: ".fini_array"}
 
 
@@ -46,7 +47,8 @@ def describe(arch: Arch) -> Platform:
         has_weak_groups=True,
         list_named=_list_named,
         lists_for=_lists_for,
-        private_symbols="_GLOBAL_OFFSET_TABLE_",
+        private_symbols=_GOT,
+        got_symbol=_GOT,
         refused_symbols=[
             Refusal("__gnu_lto_slim", *_NO_CODE),
             Refusal("__(start|stop)_.+|__ehdr_start", *_BOUNDS),
