@@ -168,4 +168,7 @@ def _their_exports(theirs, base: int) -> Iterator[tuple]:
         if entry.is_forwarded:
             forward = entry.forward_information
             target = f"{text(forward.library)}.{text(forward.function)}"
-        yield entry.ordinal, text(entry.name) or None, target
+        name, directory = text(entry.name) or None, theirs.export_dir
+        if not entry.is_forwarded and 0 <= entry.address - directory.rva < directory.size:
+            name, target = None, name  # LIEF takes the text of a nameless forward for its name.
+        yield entry.ordinal, name, target

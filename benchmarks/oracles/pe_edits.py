@@ -10,7 +10,6 @@ import lief
 
 import bfdpy
 from benchmarks.oracles.pe import differences, readobj
-from bfdpy.backends.pe.version_info import VersionInfo
 
 Seen = Callable[[lief.PE.Binary], object]
 """Tells from LIEF's view of the saved file whether an edit took effect."""
@@ -153,11 +152,11 @@ def add_import(binary) -> Seen:
 
 def set_resources(binary) -> Seen:
     resources = binary.native.resources
-    version = resources.version or VersionInfo()
+    version = resources.version or bfdpy.VersionInfo()
     version.strings["Comments"] = long_name("comment")
     resources.version = version
     resources.manifest = _MANIFEST
-    resources.set(10, long_name("raw"), bytes(range(256)) * 40)
+    resources.set(bfdpy.ResourceType.RCDATA, long_name("raw"), bytes(range(256)) * 40)
 
     def is_seen(saved) -> bool:
         manager = saved.resources_manager
@@ -170,8 +169,8 @@ def set_resources(binary) -> Seen:
 
 
 def set_flags(binary) -> Seen:
-    binary.native.subsystem = 2
-    flags = binary.native.dll_flags = binary.native.dll_flags ^ 0x100
+    binary.native.subsystem = bfdpy.Subsystem.WINDOWS_GUI
+    flags = binary.native.dll_flags = binary.native.dll_flags ^ bfdpy.DllFlag.NO_BIND
     return lambda saved: (
         saved.optional_header.subsystem.value == 2
         and saved.optional_header.dll_characteristics == flags
@@ -265,8 +264,10 @@ class _View:
     def tables(self) -> Iterator[tuple[int, int]]:
         """Where an edit may put an RVA or a file offset."""
         parsed, kinds = self.parsed, lief.PE.DataDirectory.TYPES
-        for kind in (kinds.DEBUG_DIR, kinds.LOAD_CONFIG_TABLE, kinds.DELAY_IMPORT_DESCRIPTOR):
+        for kind in (kinds.DEBUG_DIR, kinds.DELAY_IMPORT_DESCRIPTOR):
             yield parsed.data_directory(kind).rva, parsed.data_directory(kind).size
+        if parsed.has_configuration:  # On i386 the directory gives less than its real size.
+            yield parsed.load_config_dir.rva, parsed.load_configuration.size
         if parsed.is_arm64x:
             yield parsed.import_dir.rva, parsed.import_dir.size
         step = 8 if parsed.optional_header.magic == lief.PE.PE_TYPE.PE32_PLUS else 4
@@ -291,7 +292,11 @@ def _harm(before: _View, after: _View) -> Iterator[str]:
         "the fixups changed": before.fixups == after.fixups,
         "import slots moved": before.slots <= after.slots,
         "debug data changed": before.debug == after.debug,
-        "the overlay changed": bfdpy.open_binary(before.data).native.overlay in after.data,
+        "the overlay changed": (
+            after.data.endswith(bfdpy.open_binary(before.data).native.overlay)
+            if before.parsed.header.pointerto_symbol_table or before.parsed.cert_dir.size
+            else bytes(before.parsed.overlay) == bytes(parsed.overlay) or not before.parsed.overlay
+        ),
         "the sections leave a gap": _is_contiguous(parsed) or not _is_contiguous(before.parsed),
     }
     yield from (fault for fault, holds in checks.items() if not holds)

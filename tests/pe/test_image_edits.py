@@ -187,6 +187,7 @@ def test_both_views_of_an_arm64x_image_are_edited():
     dll.exports["f"].name = "renamed"
     dll = reopened(dll)
     dll.soname = "new.dll"
+    dll.libraries.append("added.dll")
     theirs = lief.PE.parse(io.BytesIO(dll.to_bytes()), lief.PE.ParserConfig.all)
     for view in (theirs, theirs.nested_pe_binary):
         exports = view.get_export()

@@ -181,6 +181,11 @@ def test_directives_follow_their_symbols():
     assert bfdpy.open_binary(dll).exports.names() == ["renamed"]
 
 
+def test_alias_of_an_external_symbol_is_a_definition():
+    binary = reopened(bfdpy.open_binary(clang(".weak alias\n.set alias, real", suffix=".s")))
+    assert binary.symbols["alias"].is_defined and not binary.symbols["real"].is_defined
+
+
 HOLDERS = """
 .globl _a, _b, _c, _spare
 .def _a; .scl 2; .type 32; .endef

@@ -8,6 +8,7 @@ from bfdpy.backends.pe.short_import import ImportType
 from bfdpy.errors import FormatError
 
 _TOKEN = re.compile(r';.*|"[^"]*"|==|[=,"]|[^\s=,;"]+')
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1f]")
 _ORDINAL = re.compile(r"[0-9]{1,9}|0[xX][0-9a-fA-F]{1,8}")
 _EXTENSIONS = {"LIBRARY": ".dll", "NAME": ".exe"}
 _TYPES = {"DATA": ImportType.DATA, "CONSTANT": ImportType.CONST}
@@ -52,8 +53,8 @@ class _Line:
 
 def read_definitions(data: bytes, file: str) -> Module:
     text = data.decode("utf-8-sig", "surrogateescape")
-    if "\0" in text:
-        raise FormatError("not a .def file in ASCII or UTF-8", file)
+    if _CONTROL.search(text):
+        raise FormatError("has control characters: a .def file is ASCII or UTF-8 text", file)
     module, within = Module(), None
     for number, raw in enumerate(text.splitlines(), 1):
         line = _Line(raw, file, number)

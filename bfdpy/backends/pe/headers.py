@@ -11,12 +11,14 @@ from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import Record, Schema, layout
 from bfdpy.codec.source import Source
 from bfdpy.errors import InvalidValueError, LayoutError, UnsupportedError
+from bfdpy.model import checks
 from bfdpy.model.kinds import FileKind, Format
 
 if TYPE_CHECKING:
     from bfdpy.backends.pe.memory import Memory
 
 _NO_DIRECTORY = (0, 0)
+_NEEDED_ON_ARM = DllFlag.DYNAMIC_BASE | DllFlag.NX_COMPAT
 
 
 class ImageHeaders(CoffFile):
@@ -79,8 +81,11 @@ class ImageHeaders(CoffFile):
 
     @dll_flags.setter
     def dll_flags(self, flags: int) -> None:
-        if isinstance(flags, int) and flags & ~self.dll_flags & DllFlag.DYNAMIC_BASE:
+        changed = DllFlag(checks.unsigned(flags)) ^ self.dll_flags
+        if changed & flags & DllFlag.DYNAMIC_BASE:
             self.check_movable("set DYNAMIC_BASE")
+        if self.arch.name in ("aarch64", "arm") and changed & self.dll_flags & _NEEDED_ON_ARM:
+            raise UnsupportedError("Windows on Arm needs DYNAMIC_BASE and NX_COMPAT to load a file")
         self.optional_header.DllCharacteristics = flags
 
     def check_movable(self, action: str) -> None:

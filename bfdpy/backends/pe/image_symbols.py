@@ -1,8 +1,10 @@
 """Writing an image's symbol table, and the string table that also holds long section names."""
 
 import contextlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from bfdpy.backends.pe.area import Area
 from bfdpy.backends.pe.image_layout import Splice, Spliced
 from bfdpy.backends.pe.names import SIZE_FIELD, NameWriter, is_short_section_name
 from bfdpy.backends.pe.write_symbols import SymbolWriter
@@ -21,11 +23,14 @@ class ImageSymbolsWriter:
         self._file, self._ids = file, [id for id, _ in sections]
         self._start, self._end = file.symbols_span()
         self._names, self._count, self._is_present = NameWriter(), 0, False
+        self._rva = 0
+        """Where a new table is, if that is inside the last section."""
         table = file.section_table
         opened = type(table)(file).name if table.edited else table.name
         is_same = [0 <= id < len(opened) and opened[id] == name for id, name in sections]
         new = [name for (_, name), same in zip(sections, is_same, strict=True) if not same]
-        self._is_new = self._is_outdated() or not all(map(is_short_section_name, new))
+        is_long = not all(map(is_short_section_name, new))
+        self._is_new = file.edited and (is_long or self._is_outdated())
         self.name_fields = [
             table.values("Name")[id]
             if same and not (self._is_new and self._end)
@@ -41,39 +46,46 @@ class ImageSymbolsWriter:
         is_moved = self._ids[: len(opened)] != opened
         spans = table.records[["PointerToRawData", "SizeOfRawData"]].tolist()
         holders = [id for id, (at, size) in enumerate(spans) if at <= self._start < at + size]
-        return bool(self._end) and (is_moved or not all(map(table.is_in_place, holders)))
+        is_lost = any(id not in self._ids or not table.is_in_place(id) for id in holders)
+        return bool(self._end) and (is_moved or is_lost)
 
     def _writer(self) -> SymbolWriter:
         symbols = self._file.symbol_table
         return SymbolWriter(symbols, symbols.id_array(), self._ids, big=False)
 
-    def write(self, content: Patchwork, splices: dict[object, Splice]) -> None:
-        file = self._file
-        if not file.edited:
-            with contextlib.suppress(FormatError):  # What cannot be decoded keeps its bytes.
-                content.write(file.symbol_records.offset, self._writer().encode(None).tobytes())
-        elif self._is_new:
-            splices["symbols"] = self._new_table()
+    def rebuild(self, content: Patchwork) -> None:
+        with contextlib.suppress(FormatError):  # What cannot be decoded keeps its bytes.
+            content.write(self._file.symbol_records.offset, self._writer().encode(None).tobytes())
 
-    def _new_table(self) -> Splice:
+    def write(self, area: Area) -> dict[object, Splice]:
+        """Installers look for their overlay right after the sections, or at aligned offsets."""
+        if not self._is_new:
+            return {}
         file, records = self._file, b""
         if self._end or "symbol_table" in vars(file):
             writer = self._writer()
             records, self._count = writer.encode(self._names).tobytes(), writer.count
-        is_apart = self._start >= file.sections_end
-        at, size = (self._start, self._end - self._start) if is_apart else (file.sections_end, 0)
-        length = len(records) + len(self._names.table())
-        if length == SIZE_FIELD:
-            return Splice(at, size, Patchwork())
+        data = records + self._names.table()
+        self._is_present = len(data) > SIZE_FIELD
         start, end = file.overlay_span()
-        # Installers look for their payload at multiples of the file alignment.
-        padding = (size - length) % max(file.file_alignment, 1) if start < end else 0
-        self._is_present = True
-        return Splice(at, size, Patchwork(Source(records + self._names.table(padding))))
+        has_overlay = start < end or bool(file.new_overlay)
+        if self._start >= file.sections_end:
+            size = self._end - self._start
+            padding = (size - len(data)) % max(file.file_alignment, 1) if has_overlay else 0
+            data = records + self._names.table(padding) if self._is_present else b""
+            return {"symbols": Splice(self._start, size, Patchwork(Source(data)))}
+        if self._is_present and has_overlay:
+            self._rva = area.add(data)
+        elif self._is_present:
+            return {"symbols": Splice(file.sections_end, 0, Patchwork(Source(data)))}
+        return {}
 
-    def header_fields(self, spliced: Spliced) -> dict[str, int]:
+    def header_fields(
+        self, spliced: Spliced, offset_of: Callable[[int], int | None]
+    ) -> dict[str, int]:
         if self._is_new:
-            offset = spliced.starts["symbols"] if self._is_present else 0
+            offset = offset_of(self._rva) if self._rva else spliced.starts.get("symbols")
+            offset = (offset or 0) * self._is_present
             return {"PointerToSymbolTable": offset, "NumberOfSymbols": self._count}
         if not self._end:
             return {}

@@ -104,7 +104,12 @@ class StoredSymbols(SymbolTable):
 
     @stored
     def section(self) -> Array:
-        return self._places[0]
+        """An alias of a symbol in another file defines its name, as in an import library."""
+        sections, defaults = self._places[0].copy(), self._defaults_in_file
+        weak = (defaults >= 0).nonzero()[0]
+        is_alias = self.raw.aux(AUX_WEAK, weak)["Characteristics"] == c.WEAK_SEARCH_ALIAS
+        sections[weak[is_alias & (self.raw.section_numbers[defaults[weak]] == 0)]] = ELSEWHERE
+        return sections
 
     @stored
     def offset(self) -> Array:

@@ -1,6 +1,7 @@
 """Writing an image: the file as opened, with splices where parts came, went or changed size."""
 
 import contextlib
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bfdpy.backends.pe import constants as c
@@ -81,6 +82,13 @@ def _patchwork(data: Buffer) -> Patchwork:
     return Patchwork(Source(bytes(data)))
 
 
+def _offset_of(sections: list[_Section], rva: int) -> int | None:
+    for header in (section.header for section in sections):
+        if 0 <= rva - header["VirtualAddress"] < header["SizeOfRawData"]:
+            return int(header["PointerToRawData"] + rva - header["VirtualAddress"])
+    return None
+
+
 class _Writer:
     def __init__(self, file: "ImageFile") -> None:
         self.file, self.table = file, file.section_table
@@ -92,22 +100,32 @@ class _Writer:
 
     def write(self) -> Patchwork:
         file = self.file
-        if file.edited:
-            sections = self._edited_sections()
-            self._splice_sections(sections)
+        moved = MovedTables(file) if file.edited else None
+        ids = self.table.fixed() if moved else self.table.ids
+        if moved:
+            self._apply(moved)
         else:
             rebuild_tables(file, self.content)
-            sections = list(map(self._section, self.table.ids))
+        sections = self._with_holes(list(map(self._section, ids)))
         symbols = ImageSymbolsWriter(file, [(part.id, part.name) for part in sections])
-        symbols.write(self.content, self.splices)
-        if file.edited:
+        for section, name in zip(sections, symbols.name_fields, strict=True):
+            section.header["Name"] = name
+        if moved:
+            table = symbols.write(moved.area)
+            self._add_tables(sections, moved)
+            self._splice_sections(sections)
+            self.splices |= table
             self._splice_tail()
+        else:
+            symbols.rebuild(self.content)
         spliced = Spliced(file, self.content, self.splices)
         for position, section in enumerate(sections):
-            self._place(spliced, position, section, symbols.name_fields[position])
-        if file.edited:
+            self._place(spliced, position, section)
+        if moved:
             self._move_debug_data(spliced, sections)
-        self._write_headers(spliced.out, sections, symbols.header_fields(spliced))
+            self._renumber_dynamic_relocations(spliced.out, sections)
+        fields = symbols.header_fields(spliced, partial(_offset_of, sections))
+        self._write_headers(spliced.out, sections, fields)
         return spliced.out
 
     # Sections
@@ -128,23 +146,28 @@ class _Writer:
     def _made_section(self, name: str, rva: int, size: int, data: Buffer) -> _Section:
         bits = c.SCN_CNT_INITIALIZED_DATA if data else c.SCN_CNT_UNINITIALIZED_DATA
         header = layout(schemas.SECTION_HEADER).zero | {
+            "Name": name.encode(),
             "VirtualAddress": rva,
             "VirtualSize": size,
             "Characteristics": bits | c.SCN_MEM_READ,
         }
         return _Section(NO_ID, name, header, _patchwork(data))
 
-    def _edited_sections(self) -> list[_Section]:
-        file, table = self.file, self.table
-        moved = MovedTables(file)
+    def _apply(self, moved: MovedTables) -> None:
         self.directories |= moved.directories.items()
         for rva, data in moved.patches:
-            self.content.write(file.memory.offset_of(rva, len(data), "import table"), data)
-        sections = list(map(self._section, table.fixed()))
-        *gaps, (_, limit) = table.free_ranges()
-        if table.is_rearranged:
-            sections += [self._made_section(HOLE, start, end - start, b"") for start, end in gaps]
-            sections.sort(key=lambda section: section.header["VirtualAddress"])
+            self.content.write(self.file.memory.offset_of(rva, len(data), "table"), data)
+
+    def _with_holes(self, sections: list[_Section]) -> list[_Section]:
+        if not self.table.is_rearranged:
+            return sections
+        gaps = self.table.free_ranges()[:-1]
+        holes = [self._made_section(HOLE, start, end - start, b"") for start, end in gaps]
+        return sorted(sections + holes, key=lambda section: section.header["VirtualAddress"])
+
+    def _add_tables(self, sections: list[_Section], moved: MovedTables) -> None:
+        file, table = self.file, self.table
+        _, limit = table.free_ranges()[-1]
         if area := moved.area.data:
             if moved.area.end > limit:
                 raise LayoutError("the image has no addresses left for its tables")
@@ -155,7 +178,6 @@ class _Writer:
         if moved.changes_imports or 0 < start < table.headers_end(len(sections)):
             self.content.write(start, bytes(end - start))
             self._clear(Directory.BOUND_IMPORT)
-        return sections
 
     def _clear(self, which: Directory) -> None:
         if which in self.directories:
@@ -188,10 +210,9 @@ class _Writer:
         if self.splices:
             image_layout.check_layout(file)
 
-    def _place(self, spliced: Spliced, position: int, section: _Section, name: bytes) -> None:
+    def _place(self, spliced: Spliced, position: int, section: _Section) -> None:
         header = section.header
         old = header["PointerToRawData"]
-        header["Name"] = name
         if section.data is not None:
             header["PointerToRawData"] = spliced.starts.get(position, 0)
             header["SizeOfRawData"] = section.data.size
@@ -224,20 +245,25 @@ class _Writer:
                 self.splices["certificates"] = Splice(start, size, Patchwork())
 
     def _move_debug_data(self, spliced: Spliced, sections: list[_Section]) -> None:
-        def offset_of(rva: int) -> int | None:
-            for header in (section.header for section in sections):
-                if 0 <= rva - header["VirtualAddress"] < header["SizeOfRawData"]:
-                    return int(header["PointerToRawData"] + rva - header["VirtualAddress"])
-            return None
-
         entries = {}
         with contextlib.suppress(FormatError):  # No debugger can follow a damaged directory.
             entries = self.file.debug_entries_by_rva() if self.splices else {}
         for rva, entry in entries.items():
-            place, old = offset_of(rva), entry.PointerToRawData
+            place, old = _offset_of(sections, rva), entry.PointerToRawData
             if place is not None and 0 < old < self.file.source.size:
-                new = offset_of(entry.AddressOfRawData) or spliced.moved(old, 0, "debug data")
+                new = _offset_of(sections, entry.AddressOfRawData)
+                new = new or spliced.moved(old, 0, "debug data")
                 spliced.out.write(place, entry.encode(PointerToRawData=new))
+
+    def _renumber_dynamic_relocations(self, out: Patchwork, sections: list[_Section]) -> None:
+        file = self.file
+        if self.table.is_rearranged and (id := file.dynamic_relocations_section) is not None:
+            field = layout(schemas.load_config(file.bits)).offset_of(
+                "DynamicValueRelocTableSection"
+            )
+            number = [section.id for section in sections].index(id) + 1
+            if place := _offset_of(sections, file.directory(Directory.LOAD_CONFIG)[0] + field):
+                out.write(place, pack(schemas.number(16), Value=number))
 
     # Headers
 
