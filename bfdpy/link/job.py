@@ -73,6 +73,8 @@ class Job:
         self.outputs: list[OutputSection] = []
         self.segments: list[Segment] | None = None
         """None leaves them to the output format."""
+        self.relro_end: int | None = None
+        """Where a script says that the memory ends which only start-up code writes to."""
         self.page_size = 1
         self.header_size = 0
         """The bytes that the file's headers need."""

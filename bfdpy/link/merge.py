@@ -1,6 +1,6 @@
 """Stores equal strings and constants once."""
 
-from itertools import count
+from itertools import count, pairwise, repeat
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from bfdpy.link.pieces import Moves
 from bfdpy.model.kinds import SectionFlag, SymbolKind
 
 _CHARACTER_SIZES = (1, 2, 4)
+_LARGEST_ALIGNMENT = 64
+"""Each entry is padded to its section's alignment, which above this wastes more than it saves."""
 
 
 def merge_constants(job: Job) -> None:
@@ -45,7 +47,7 @@ def _mergeable(job: Job) -> Array:
     targets = relocations.symbol[rows]
     targets = targets[job.by_symbol(is_fit, False)[targets]]
     is_fit[symbols.section[targets[symbols.kind[targets] == SymbolKind.SECTION]]] = False
-    ids = is_fit.nonzero()[0]
+    ids = (is_fit & (sections.alignment <= _LARGEST_ALIGNMENT)).nonzero()[0]
     rows_of = zip(
         sections.flags[ids], sections.entry_size[ids].tolist(), sections.contents(ids), strict=True
     )
@@ -61,20 +63,18 @@ def _mergeable(job: Job) -> Array:
 
 def _fill_pool(job: Job, home: int, ids: Array) -> tuple[Array, Array, Array, Array]:
     """Give `home` one copy of each entry of those sections. The result is as `Moves` takes it."""
-    sections = job.sections
-    data = b"".join(sections.contents(ids))
-    is_text = SectionFlag.STRINGS in sections.flags[home]
-    step, alignment = int(sections.entry_size[home]), int(sections.alignment[home])
-    ends = np.arange(step, len(data) + 1, step) if not is_text else _string_ends(data, step)
+    sections, alignment = job.sections, int(job.sections.alignment[home])
+    data, is_text = b"".join(sections.contents(ids)), SectionFlag.STRINGS in sections.flags[home]
+    entries, terminator, ends = _entries(data, int(sections.entry_size[home]), is_text)
     starts = np.concatenate([[0], ends[:-1]])
-    entries = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
     distinct: dict[bytes, int] = {}
     first_uses = np.fromiter(map(distinct.setdefault, entries, count()), np.int64, len(entries))
     room = align_up(ends - starts, alignment) * (first_uses == np.arange(len(entries)))
     kept = list(distinct)
     if alignment > 1:
-        kept = [entry.ljust(align_up(len(entry), alignment), b"\0") for entry in kept]
-    sections.set_contents(home, b"".join(kept))
+        sizes = (room[room > 0] - len(terminator)).tolist()
+        kept = list(map(bytes.ljust, kept, sizes, repeat(b"\0")))
+    sections.set_contents(home, terminator.join([*kept, b""]))
 
     origins = sections.size[ids].cumsum() - sections.size[ids]
     counts = np.diff(starts.searchsorted(origins), append=len(starts))
@@ -87,6 +87,11 @@ def _fill_pool(job: Job, home: int, ids: Array) -> tuple[Array, Array, Array, Ar
     )
 
 
-def _string_ends(data: bytes, character_size: int) -> Array:
-    terminators = (np.frombuffer(data, f"u{character_size}") == 0).nonzero()[0]
-    return (terminators + 1) * character_size  # type: ignore[no-any-return]
+def _entries(data: bytes, step: int, is_text: bool) -> tuple[list[bytes], bytes, Array]:
+    """The entries, what has been cut from the end of each, and where each ends."""
+    if not is_text:
+        return np.frombuffer(data, f"V{step}").tolist(), b"", np.arange(step, len(data) + 1, step)
+    ends = ((np.frombuffer(data, f"u{step}") == 0).nonzero()[0] + 1) * step
+    if step == 1:
+        return data.split(b"\0")[:-1], b"\0", ends
+    return [data[start:end] for start, end in pairwise([0, *ends.tolist()])], b"", ends

@@ -70,6 +70,8 @@ class Options:
     executable_stack: bool | None = None
     """By default only if an input asks for it."""
     stack_size: int = 0
+    target2: str = "got-rel"
+    """How ARM's exception tables refer to types: "got-rel" on Linux, "rel" or "abs" elsewhere."""
 
     eh_frame_header: bool = True
     build_id: bool | str | bytes = False
@@ -80,10 +82,13 @@ class Options:
     """Leave out every local symbol. Assemblers' labels are always left out."""
     map_file: Path | None = None
     """Where to describe the layout, once the link has succeeded."""
+    memory_report: Path | None = None
+    """Where to tabulate how full each of a script's MEMORY regions is."""
 
 
 _CHOICES = {
     "strip": (None, "debug", "all"),
+    "target2": ("got-rel", "rel", "abs"),
     "build_id": (False, True, "sha1", "md5", "sha256"),
 }
 _LISTS = ("scripts", "definitions", "library_paths", "undefined", "required", "wrap")

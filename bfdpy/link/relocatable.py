@@ -23,7 +23,7 @@ from bfdpy.model.native import NativeFile
 from bfdpy.model.tables import NewSection, NewSymbol
 
 _NOT_FOR_OBJECTS = ("gc", "scripts", "definitions", "section_starts", "address", "map_file")
-_UNLISTED_KINDS = (SymbolKind.SECTION, SymbolKind.DEBUG)
+_UNLISTED_KINDS = (SymbolKind.SECTION, SymbolKind.DEBUG, SymbolKind.FILE)
 
 
 def combine(job: Job, output: Output) -> Binary:

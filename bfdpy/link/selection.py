@@ -5,15 +5,18 @@ then looked for in all of them, so their order never makes a link fail.
 """
 
 from collections.abc import Iterable
+from itertools import compress
+from operator import not_, or_
 from typing import NamedTuple
 
 from bfdpy.link.files import LTO_PROBLEM, Opened, in_memory
 from bfdpy.link.job import Job, Library, Object
 from bfdpy.link.options import Input
 from bfdpy.link.outputs import Output
+from bfdpy.link.readers import Globals, elf, model
 from bfdpy.model.binary import Binary
 from bfdpy.model.containers import Archive
-from bfdpy.model.kinds import UNDEFINED, Binding, FileKind
+from bfdpy.model.kinds import FileKind
 from bfdpy.model.members import Member
 
 _SLIM_LTO = "__gnu_lto_slim"
@@ -23,9 +26,8 @@ class Chosen(NamedTuple):
     position: int
     """Among the inputs. A member goes where its archive is named."""
     object: Object
-    global_ids: list[int]
-    global_names: list[str]
-    """As the output spells them."""
+    globals: Globals
+    """Named as the output spells them."""
 
 
 class _Shelf(NamedTuple):
@@ -109,20 +111,17 @@ class _Selection:
             job.libraries.append(library)
 
     def add_object(self, position: int, object: Object) -> None:
-        table = object.binary.native.symbol_table
-        bindings, all_names, local, weak = table.binding, table.name, Binding.LOCAL, Binding.WEAK
-        ids = [id for id in table.ids if bindings[id] != local]
-        names = self.output.spell(object.binary, [all_names[id] for id in ids])
-        for index, place in enumerate(table.array("section")[ids].tolist()):
-            if place != UNDEFINED:
-                self.defined.add(names[index])
-                continue
-            names[index] = self.renames.get(names[index], names[index])
-            if bindings[ids[index]] != weak:
-                self.wanted.append(names[index])
+        binary = object.binary
+        found = elf.globals_of(binary) or model.globals_of(binary)
+        names = self.output.spell(binary, found.names)
+        if self.renames:
+            pairs = zip(names, found.is_defined, strict=True)
+            names = [name if is_own else self.renames.get(name, name) for name, is_own in pairs]
+        self.defined.update(compress(names, found.is_defined))
+        self.wanted += compress(names, map(not_, map(or_, found.is_defined, found.is_weak)))
         if _SLIM_LTO in names:
             self.job.errors.append(f"{object.binary.name} {LTO_PROBLEM}")
-        self.chosen.append(Chosen(position, object, ids, names))
+        self.chosen.append(Chosen(position, object, found._replace(names=names)))
 
 
 def _cpu(owner: Binary | Job) -> str:

@@ -1,6 +1,8 @@
 """The sections, symbols and relocations of a whole link, as columns. An id is a row number."""
 
 from collections.abc import Sequence
+from itertools import repeat
+from operator import contains
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -129,12 +131,16 @@ class Sections(Columns):
     }
 
     def having(self, flag: SectionFlag) -> Array:
-        return np.fromiter([flag in flags for flags in self.flags.tolist()], np.bool_, self.count)
+        return np.frombuffer(bytearray(map(contains, self.flags.tolist(), repeat(flag))), np.bool_)
 
     def named(self, *prefixes: str) -> Array:
         """The ids of the live sections whose names start with one of these."""
         ids = self.live.nonzero()[0]
-        return ids[np.array([name.startswith(prefixes) for name in self.name[ids].tolist()], bool)]  # type: ignore[no-any-return]
+        names = self.name[ids].tolist()
+        wanted = {name for name in set(names) if name.startswith(prefixes)}
+        if not wanted:
+            return ids[:0]
+        return ids[np.frombuffer(bytes(map(wanted.__contains__, names)), np.bool_)]
 
     def in_order(self, ids: Array) -> Array:
         ordered: Array = ids[np.lexsort((ids, self.rank[ids]))]

@@ -12,7 +12,7 @@ from bfdpy.link.job import Job, Library
 from bfdpy.link.layout import Layout
 from bfdpy.model.binary import Binary
 
-_MODULES = {"elf": "bfdpy.link.outputs.elf"}
+_MODULES = {name: f"bfdpy.link.outputs.{name}" for name in ("elf", "coff", "macho")}
 """By object format. Each has `new_output(job) -> Output`."""
 _OBJECT_FORMATS = {"pe": "coff"}
 RAW_FORMATS = ("raw", "ihex", "srec")
@@ -20,7 +20,7 @@ _KINDS = ("executable", "library", "object", "flat")
 
 
 class Output:
-    """As it stands, this serves for a relocatable object in any format."""
+    """Enough for a relocatable object."""
 
     def __init__(self, job: Job, format: str) -> None:
         self.job, self.format = job, format
@@ -94,9 +94,7 @@ def output_for(job: Job, first: Binary) -> Output:
         raise InvalidValueError(f"kind is one of {', '.join(_KINDS)}, not {kind!r}")
     format = "elf" if kind == "flat" or format in RAW_FORMATS else format
     format = _OBJECT_FORMATS.get(format, format)
-    if format in _MODULES:
-        output: Output = import_module(_MODULES[format]).new_output(job)
-        return output
-    if kind != "object":
-        raise UnsupportedError(f'cannot link a {format} {kind}; format="elf" takes these inputs')
-    return Output(job, format)
+    if format not in _MODULES:
+        raise UnsupportedError(f"cannot link to the format {format!r}")
+    output: Output = import_module(_MODULES[format]).new_output(job)
+    return output

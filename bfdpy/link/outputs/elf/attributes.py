@@ -15,8 +15,8 @@ from bfdpy.link.job import Job
 from bfdpy.link.outputs.elf.cpus import SHT_ATTRIBUTES
 
 Tags = dict[int, int | str]
-Inputs = dict[str, Tags]
-"""By the name of a file that has them."""
+Inputs = dict[int, Tags]
+"""By an object that has them."""
 
 _FORMAT, _TAG_FILE, _LENGTH_SIZE = b"A", 1, 4
 
@@ -33,14 +33,14 @@ _EXTENSION = re.compile(r"(.+?)(\d+)p(\d+)")
 
 def merge(job: Job, sh_types: Array, files: list[int]) -> int:
     """Leave one section of attributes, and give the output's `e_flags`."""
-    flags: dict[str, int] = {}
+    flags: dict[int, int] = {}
     for file in files:
         native = job.objects[file].binary.native
         assert isinstance(native, ElfFile)
-        flags[native.source.name] = native.opened.header.e_flags
+        flags[file] = native.opened.header.e_flags
     if job.arch.name == "arm":
         inputs = _merge_sections(job, sh_types, "aeabi", _merge_arm)
-        versions = {name: bits & _EF_ARM_EABI for name, bits in flags.items() if bits}
+        versions = {file: bits & _EF_ARM_EABI for file, bits in flags.items() if bits}
         _agreed(job, "EABI version", versions)
         is_hard = any(tags.get(_ARM_VFP_ARGS) == _VFP_REGISTERS for tags in inputs.values())
         float_abi = _EF_ARM_HARD if is_hard else _EF_ARM_SOFT
@@ -49,19 +49,19 @@ def merge(job: Job, sh_types: Array, files: list[int]) -> int:
         _merge_sections(job, sh_types, "riscv", _merge_riscv)
         # An object of plain data is good for any ABI.
         with_code = set(job.sections.file[(job.sections.kind == "code") & (job.sections.size > 0)])
-        abis = {
-            job.file_name(file): flags.get(job.file_name(file), 0) for file in sorted(with_code)
-        }
-        abi = _agreed(job, "float ABI", {name: bits & _EF_RISCV_ABI for name, bits in abis.items()})
+        abis = {file: flags[file] for file in files if file in with_code}
+        abi = _agreed(job, "float ABI", {file: bits & _EF_RISCV_ABI for file, bits in abis.items()})
         return reduce(or_, (bits & ~_EF_RISCV_ABI for bits in flags.values()), abi)
     return _agreed(job, "e_flags", flags)
 
 
-def _agreed(job: Job, what: str, values: dict[str, int]) -> int:
+def _agreed(job: Job, what: str, values: dict[int, int]) -> int:
     """The value that every file has."""
-    users = {value: name for name, value in values.items()}
+    users = {value: file for file, value in values.items()}
     if len(users) > 1:
-        details = "".join(f"\n  {name} has {value:#x}" for value, name in users.items())
+        details = "".join(
+            f"\n  {job.file_name(file)} has {value:#x}" for value, file in users.items()
+        )
         job.errors.append(f"the inputs differ in their {what}{details}")
     return next(iter(users), 0)
 
@@ -74,8 +74,9 @@ def _merge_sections(
     if not len(ids):
         return {}
     distinct = dict(zip(map(bytes, sections.contents(ids)), sections.file[ids], strict=True))
-    sources = (Source(data, job.file_name(file)) for data, file in distinct.items())
-    inputs = {source.name: _decode(source, vendor) for source in sources}
+    inputs = {
+        file: _decode(Source(data, job.file_name(file)), vendor) for data, file in distinct.items()
+    }
     sections.set_contents(ids[0], _encode(combine(job, inputs), vendor))
     sections.live[ids[1:]] = False
     return inputs
@@ -121,8 +122,8 @@ def _encode(tags: Tags, vendor: str) -> bytes:
 def _merge_arm(job: Job, inputs: Inputs) -> Tags:
     """Each tag comes from the input for the newest architecture that has it."""
     conventions = {
-        name: int(tags.get(_ARM_VFP_ARGS, 0))
-        for name, tags in inputs.items()
+        file: int(tags.get(_ARM_VFP_ARGS, 0))
+        for file, tags in inputs.items()
         if tags.get(_ARM_FP_MODEL) and tags.get(_ARM_VFP_ARGS) != _VFP_EITHER
     }
     merged: Tags = {}
@@ -137,8 +138,8 @@ def _merge_arm(job: Job, inputs: Inputs) -> Tags:
 
 
 def _merge_riscv(job: Job, inputs: Inputs) -> Tags:
-    def values(tag: int) -> dict[str, int]:
-        return {name: int(tags[tag]) for name, tags in inputs.items() if tag in tags}
+    def values(tag: int) -> dict[int, int]:
+        return {file: int(tags[tag]) for file, tags in inputs.items() if tag in tags}
 
     merged: Tags = {}
     if alignments := values(_RISCV_STACK_ALIGN):

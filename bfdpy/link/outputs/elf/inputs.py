@@ -8,13 +8,14 @@ from bfdpy.backends.elf.file import ElfFile
 from bfdpy.backends.elf.new import shape_of
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import layout
+from bfdpy.link import foreign
 from bfdpy.link.job import Group, Job
 from bfdpy.link.layout import init_priority
 from bfdpy.link.outputs import Output
 from bfdpy.link.outputs.elf import attributes
 from bfdpy.link.tables import NO_SYMBOL
 from bfdpy.model.binary import Binary
-from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, Format, SectionFlag, SectionKind, Selection
+from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, Format, SectionKind, Selection
 
 _STACK_NOTE = ".note.GNU-stack"
 _DROPPED = (
@@ -41,7 +42,6 @@ _NAME_OF_KIND = {
     SectionKind.INIT_ARRAY: ".init_array",
     SectionKind.FINI_ARRAY: ".fini_array",
 }
-_FOREIGN_USUAL_NAMES = ("__", ".text", ".data", ".rdata", ".bss", ".CRT$X")
 _OLD_TABLES = {".ctors": SectionKind.INIT_ARRAY, ".dtors": SectionKind.FINI_ARRAY}
 
 
@@ -59,16 +59,20 @@ class ElfOutput(Output):
     def spell(self, binary: Binary, names: list[str]) -> list[str]:
         if not isinstance(binary.native, ElfFile) or self.job.options.kind == "object":
             return super().spell(binary, names)
+        if "@@" not in "".join(names):
+            return names
         return [name.partition("@@")[0] for name in names]  # The default version is the plain name.
 
     def admit(self) -> None:
         job, sections = self.job, self.job.sections
         dtype = layout(schemas.shdr(*self.shape)).dtype
-        tables = [each.binary.native.section_table for each in job.objects]
-        is_own = np.array([isinstance(each.binary.native, ElfFile) for each in job.objects], bool)
+        files = [each.binary.native for each in job.objects]
+        is_own = foreign.is_native(job, self.format)
         parts = (
-            table.records.data if own else bytes(table.count * dtype.itemsize)
-            for table, own in zip(tables, is_own.tolist(), strict=True)
+            file.opened.sections.data or bytes(dtype.itemsize)
+            if isinstance(file, ElfFile)
+            else bytes(file.section_table.count * dtype.itemsize)
+            for file in files
         )
         self.records = np.frombuffer(b"".join(parts), dtype)
         self._follow_links()
@@ -80,11 +84,10 @@ class ElfOutput(Output):
             sections.name[id] = ".debug" + sections.name[id].removeprefix(".zdebug")
         _group_linkonce(job)
         self.e_flags = attributes.merge(job, self.records["sh_type"], is_own.nonzero()[0].tolist())
-        foreign = (sections.live & ~is_own[sections.file]).nonzero()[0]
-        _adopt(job, foreign)
+        adopted = foreign.adopt(job, self.format, _NAME_OF_KIND)
         old = sections.named(*_OLD_TABLES)
         is_left_alone = job.options.scripts or job.options.kind == "object"
-        _modernise_tables(job, np.intersect1d(old, foreign) if is_left_alone else old)
+        _modernise_tables(job, np.intersect1d(old, adopted) if is_left_alone else old)
 
     def _follow_links(self) -> None:
         job, sections, links = self.job, self.job.sections, self.records["sh_link"]
@@ -125,23 +128,6 @@ def _group_linkonce(job: Job) -> None:
             sections.group[id] = len(job.groups)
             name = sections.name[id].removeprefix(_LINKONCE_CODE)
             job.groups.append(Group(name, Selection.ANY, NO_SYMBOL))
-
-
-def _adopt(job: Job, ids: Array) -> None:
-    """Unwind and debug data of other formats mean nothing here, and are left out."""
-    sections = job.sections
-    ordered = ids[np.array(["$" in name for name in sections.name[ids]], np.bool_)]
-    sections.rank[sorted(ordered, key=sections.name.__getitem__)] = sections.rank[ordered]
-    for id in ids.tolist():
-        name, kind = sections.name[id], sections.kind[id]
-        if SectionFlag.TLS in sections.flags[id]:
-            job.errors.append(f"{job.describe(id)}: ELF cannot take this format's thread-locals")
-        elif kind not in _NAME_OF_KIND:
-            sections.live[id] = False
-        elif name.startswith(_FOREIGN_USUAL_NAMES):
-            sections.name[id] = _NAME_OF_KIND[kind]
-        else:
-            sections.name[id] = name.partition("$")[0]
 
 
 def _modernise_tables(job: Job, ids: Array) -> None:

@@ -85,6 +85,8 @@ def _relro(job: Job, loaded: list[OutputSection]) -> list[OutputSection]:
         run[0].address // job.page_size * job.page_size,
         align_up(run[-1].end, job.page_size),
     )
+    if end == job.relro_end:
+        return run
     others = (out for out in in_memory if out not in run and any(permissions(out)))
     return [] if any(out.address < end and out.end > start for out in others) else run
 

@@ -31,6 +31,7 @@ from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, SectionFlag, SectionKind
 _USUAL_ENTRY = "_start"
 _RUN_UNREFERENCED = (".init", ".fini", ".preinit_array", ".ctors", ".dtors", ".jcr")
 _OWN_MODULE = 1
+_TARGET2_KINDS = {"rel": "pcrel32", "abs": "abs32"}
 
 
 class Template(NamedTuple):
@@ -83,7 +84,12 @@ class StaticImage(ElfOutput, ImageOutput):
             job.errors.append(f"undefined entry symbol: {name}{diagnostics.hint(job, name)}")
 
     def split(self) -> None:
-        eh_frame.split_frames(self.job)
+        job = self.job
+        eh_frame.split_frames(job)
+        if job.arch.name == "arm" and job.options.target2 in _TARGET2_KINDS:
+            is_table = np.isin(job.relocations.section, job.sections.named(".ARM.extab"))
+            howto = job.arch.howto_index[_TARGET2_KINDS[job.options.target2]]
+            job.relocations.howto[is_table & job.is_kind(["got_pcrel32"])] = howto
 
     def relax(self) -> None:
         job, places = self.job, self.job.symbols.section

@@ -1,0 +1,59 @@
+"""What Mach-O inputs say beyond the neutral model."""
+
+import numpy as np
+
+from bfdpy.backends.macho.file import MachOFile
+from bfdpy.backends.macho.references import bare_pointers
+from bfdpy.codec.arrays import Array
+from bfdpy.link import foreign
+from bfdpy.link.job import Job
+from bfdpy.link.outputs import Output
+from bfdpy.model.binary import Binary
+from bfdpy.model.kinds import NO_ID, Format, SectionKind
+
+_NAME_OF_KIND = {
+    SectionKind.CODE: "__TEXT,__text",
+    SectionKind.DATA: "__DATA,__data",
+    SectionKind.RODATA: "__TEXT,__const",
+    SectionKind.BSS: "__DATA,__bss",
+}
+
+
+class MachOOutput(Output):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job, Format.MACHO)
+
+    def admit(self) -> None:
+        """Sections get their long names. DWARF goes: no relocations tie its sections together."""
+        job, sections = self.job, self.job.sections
+        foreign.adopt(job, self.format, _NAME_OF_KIND)
+        for id in (sections.live & foreign.is_native(job, self.format)[sections.file]).nonzero()[0]:
+            table = job.objects[sections.file[id]].binary.native.section_table
+            segment = table.values("segment_name")[sections.native_id[id]]
+            sections.name[id] = f"{segment},{sections.name[id]}"
+        sections.live[sections.named("__DWARF,", "__DATA,__llvm_addrsig")] = False
+
+    def annotate(self, binary: Binary, homes: Array) -> None:
+        """Sections keep their types, and pointers that have no relocation are worked out anew."""
+        job, sections, table = self.job, self.job.sections, binary.native.section_table
+        starts = np.append(table.array("address").astype(np.int64), 0)[homes] + sections.address
+        contents: dict[int, bytearray] = {}
+        for index, each in enumerate(job.objects):
+            if not isinstance(file := each.binary.native, MachOFile):
+                continue
+            first = int(sections.file.searchsorted(index))
+            for id, flags in enumerate(file.section_table.records["section_flags"].tolist(), first):
+                if homes[id] != NO_ID:
+                    table.put(int(homes[id]), section_flags=flags)
+            for id, at, width, is_relative, target, offset in bare_pointers(file):
+                if (home := int(homes[first + id])) != NO_ID:
+                    data = contents.get(home) or contents.setdefault(
+                        home, bytearray(table.data(home))
+                    )
+                    value = int(
+                        starts[first + target] + offset - (starts[first + id] + at) * is_relative
+                    )
+                    at += sections.address[first + id]
+                    data[at : at + width] = value.to_bytes(width, job.arch.byteorder, signed=True)
+        for home, data in contents.items():
+            table.set_data(home, bytes(data))
