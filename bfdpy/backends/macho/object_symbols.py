@@ -6,7 +6,10 @@ drops each on its own. So where a symbol is matters even to code that never name
 
 from bisect import bisect_right, insort
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
+
+import numpy as np
 
 from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho.section_kinds import LITERAL_SIZES
@@ -16,6 +19,8 @@ from bfdpy.model.kinds import COMMON, Binding, SymbolKind
 from bfdpy.model.table import derived
 from bfdpy.model.tables import NewSymbol
 
+_MANY = 64
+_OWN_CELLS = ("name", "offset", "size")
 _ADDRESSES = 1 << 64
 _ATOMS = "starts of atoms"
 
@@ -31,8 +36,32 @@ class ObjectSymbols(MachOSymbols):
         return bool(self.file.header.flags & c.MH_SUBSECTIONS_VIA_SYMBOLS)
 
     def add(self, new: Sequence[NewSymbol]) -> Sequence[int]:
-        rows = [self.new_cells(one, self._entry_bit(one.section, one.offset)) for one in new]
-        return self.append_rows(rows)
+        if len(new) < _MANY or self.has_atoms:
+            rows = [self.new_cells(one, self._entry_bit(one.section, one.offset)) for one in new]
+            return self.append_rows(rows)
+        return self._add_alike(new)
+
+    def _add_alike(self, new: Sequence[NewSymbol]) -> Sequence[int]:
+        """Symbols that differ only in name, offset and size share their other cells."""
+        names, offsets, sizes = (list(map(attrgetter(each), new)) for each in _OWN_CELLS)
+        keys = list(map(attrgetter("section", "binding", "kind", "visibility", "alignment"), new))
+        examples = dict(zip(keys, new, strict=True))
+        rows = [self.new_cells(one) for one in examples.values()]
+        self.new_cells(new[offsets.index(max(offsets))])  # It refuses an offset that is too large.
+        numbers = {key: number for number, key in enumerate(examples)}
+        which = np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
+        columns: dict[str, Any] = {}
+        for column, cell in rows[0].items():
+            cells = np.array([row[column] for row in rows], object)
+            columns[column] = (
+                cells[which].tolist()
+                if isinstance(cell, str)
+                else cells.astype(self.array(column).dtype)[which]
+            )
+        columns["name"], columns["offset"] = names, np.array(offsets, np.uint64)
+        columns["size"] = np.array(sizes, np.uint64) * (columns["section"] == COMMON)
+        self.check_editable()
+        return self.extend(len(new), True, alias=[None] * len(new), **columns)
 
     def move(self, id: int, section: int, offset: int) -> None:
         n_desc = self.values("n_desc")[id] & ~c.N_ALT_ENTRY
