@@ -40,6 +40,8 @@ class Piece:
     is_kept: bool = True
     dwarf: str | None = None
     """Which DWARF section it is, as "info"."""
+    is_named: bool = False
+    """It was made under a name of the target's."""
     is_weak: bool = False
     """It is one weak variable, which a linker may cut out."""
     start: int = 0

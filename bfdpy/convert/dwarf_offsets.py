@@ -130,7 +130,8 @@ def _specifications(table: Cursor) -> Iterator[tuple[int, int]]:
 
 
 def _abbreviations(table: Cursor, start: int, version: int) -> dict[int, list[_Step]]:
-    table.position, found = start, {}
+    table.position = start
+    found: dict[int, list[_Step]] = {0: []}  # Code 0 ends a list of siblings.
     while table and (code := table.uleb()):
         table.uleb()  # The tag, and whether it has children.
         table.byte()
@@ -163,7 +164,7 @@ def _info(reader: _Reader, table: Cursor) -> None:
         key = _unit_header(reader), reader.version
         if key not in known:
             known[key] = _abbreviations(table, *key)
-        abbreviations = known[key] | {0: []}
+        abbreviations = known[key]
         while reader.position < end:
             code = reader.uleb()
             if code not in abbreviations:

@@ -67,6 +67,15 @@ def check_names(draft: Draft) -> None:
     )
 
 
+def check_stack(draft: Draft) -> None:
+    """A section that is executable but not loaded is how an object asks for this."""
+    draft.refuse_names(
+        (piece.name for piece in draft.sections if piece.flags == {SectionFlag.EXECUTE}),
+        "it needs an executable stack",
+        "do not take the address of a nested function",
+    )
+
+
 def _apply(draft: Draft, refusals: Sequence[Refusal], names: list[str]) -> None:
     suspects = list(
         filter(re.compile("|".join(each.pattern for each in refusals)).fullmatch, names)

@@ -45,6 +45,7 @@ def _transform(draft: Draft, allow_foreign_abi: bool) -> None:
     relocations.simplify_differences(draft)
     slots.count_from_got(draft)
     hazards.check_names(draft)
+    hazards.check_stack(draft)
     hazards.check_thread_locals(draft)
     hazards.check_exceptions(draft)
     if not allow_foreign_abi:
@@ -59,6 +60,7 @@ def _transform(draft: Draft, allow_foreign_abi: bool) -> None:
 
     # After these, sections and symbols have their names and their places.
     slots.define_import_slots(draft)
+    slots.define_small_got(draft)
     symbols.carry_groups(draft)
     isolate_weak_symbols(draft)
     symbols.rename_symbols(draft)

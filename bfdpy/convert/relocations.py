@@ -7,9 +7,11 @@ from bfdpy.codec.arrays import Array, groups
 from bfdpy.convert.draft import Draft
 from bfdpy.errors import RelocationError, UnsupportedError
 from bfdpy.model.kinds import ABSOLUTE, NO_ID, UNDEFINED, Binding, SectionKind, SymbolKind
+from bfdpy.reloc.expression import A, L, P, S
 from bfdpy.reloc.howto import Howto
 
 _PIC = "compile with -fPIC or -fPIE"
+_DISTANCES = (str(S + A - P), str(L + A - P))
 _WIDTHS = (8, 16, 32, 64)
 
 
@@ -58,8 +60,23 @@ def choose_kinds(draft: Draft) -> None:
     for index in np.flatnonzero(np.bincount(draft.relocations.howto)).tolist():
         kind = draft.arch.howtos[index].kind
         if not is_supported(draft, kind):
+            _resolve_within_sections(draft, draft.arch.howtos[index])
             problem = f"{draft.result.format} has no such relocation"
             draft.refuse_rows(draft.rows_of(kind), problem, f"{_PIC}, and -mcmodel=small")
+
+
+def _resolve_within_sections(draft: Draft, howto: Howto) -> None:
+    """A short branch or load to a global symbol nearby needs no linker."""
+    if not (howto.field and howto.range and str(howto.expression) in _DISTANCES):
+        return
+    rows, symbols = draft.rows_of(howto.kind), draft.symbols
+    found = draft.relocations.select(rows)
+    values = symbols.offset[found.symbol] + found.addend - found.offset
+    is_known = symbols.section[found.symbol] == found.section
+    is_known &= symbols.binding[found.symbol] != Binding.WEAK
+    fits = (howto.range.low <= values) & (values <= howto.range.high)
+    fits &= values % howto.field.alignment == 0
+    store_constants(draft, rows[is_known & fits], values[is_known & fits])
 
 
 def _check_addresses(draft: Draft) -> None:

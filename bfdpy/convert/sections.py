@@ -19,7 +19,7 @@ def name_sections(draft: Draft) -> None:
     for id, piece in draft.kept():
         if piece.dwarf is not None:
             piece.name = f"{target.dwarf_prefix}{piece.dwarf}"[: target.longest_name]
-        elif piece.kind in target.section_names:
+        elif piece.kind in target.section_names and not piece.is_named:
             _rename(draft, piece, bool(has_pointers[id]))
 
 

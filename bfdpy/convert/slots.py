@@ -4,9 +4,10 @@ import numpy as np
 
 from bfdpy.codec.arrays import Array
 from bfdpy.convert.draft import Draft
-from bfdpy.convert.relocations import is_supported
+from bfdpy.convert.relocations import is_supported, store_constants
 from bfdpy.model.kinds import UNDEFINED, Binding, SymbolKind
 
+_PAGE, _SMALL_GOT = 1 << 12, 1 << 15
 _TO_OWN_SLOT = {
     "got_pcrel32": "pcrel32",
     "got_pcrel32_relax": "pcrel32",
@@ -25,6 +26,7 @@ def _slots_for(draft: Draft, targets: Array) -> tuple[int, Array]:
     """A new section with a pointer to each symbol, and where each is."""
     word = draft.arch.bits // 8
     section = draft.add_section(*draft.target.pointer_section, bytes(word * len(targets)), word)
+    draft.sections[section].is_named = True
     offsets = word * np.arange(len(targets))
     draft.add_relocations(section, offsets, f"abs{draft.arch.bits}", targets, 0)
     return section, offsets
@@ -48,6 +50,20 @@ def define_import_slots(draft: Draft) -> None:
     section, offsets = _slots_for(draft, np.array([known[name] for name in names]))
     symbols.section[slots], symbols.offset[slots] = section, offsets
     symbols.binding[slots] = Binding.LOCAL
+
+
+def define_small_got(draft: Draft) -> None:
+    """For code that finds the GOT's page once, and then each slot by a short offset."""
+    symbols, rows = draft.symbols, draft.rows_of("got_lo15")
+    if not len(rows) or is_supported(draft, "got_lo15"):
+        return
+    targets, index = np.unique(draft.relocations.symbol[rows], return_inverse=True)
+    section, offsets = _slots_for(draft, targets)
+    draft.sections[section].alignment = _PAGE
+    got = (symbols.name == draft.origin.got_symbol) & (symbols.section == UNDEFINED)
+    symbols.section[got], symbols.binding[got] = section, Binding.LOCAL
+    is_plain = (draft.relocations.addend[rows] == 0) & (offsets[index] < _SMALL_GOT)
+    store_constants(draft, rows[is_plain], offsets[index][is_plain])
 
 
 def define_got_slots(draft: Draft) -> None:

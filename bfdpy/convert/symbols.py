@@ -66,14 +66,19 @@ def rename_symbols(draft: Draft) -> None:
     """Give each the name that the target's C compiler would."""
     symbols = draft.symbols
     old, new = (each.native.symbol_table.name_prefix for each in (draft.source, draft.result))
-    if old == new and draft.origin.decorated_symbols == NOTHING:
-        return
-    decorated = re.compile(draft.origin.decorated_symbols).fullmatch
     ids = np.flatnonzero(symbols.kind != SymbolKind.SECTION)
-    symbols.name[ids] = [
-        new + (found[1] if (found := decorated(name)) else name.removeprefix(old) or name)
-        for name in symbols.name[ids].tolist()
-    ]
+    names = before = symbols.name[ids].tolist()
+    if old != new or draft.origin.decorated_symbols != NOTHING:
+        decorated = re.compile(draft.origin.decorated_symbols).fullmatch
+        names = [
+            new + (found[1] if (found := decorated(name)) else name.removeprefix(old) or name)
+            for name in names
+        ]
+    for character, other in draft.target.respelling.items():
+        names = [name.replace(character, other) for name in names]
+    if names == before:
+        return
+    symbols.name[ids] = names
     visible = symbols.is_kept & (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)
     draft.refuse_names(
         (name for name, count in Counter(symbols.name[visible].tolist()).items() if count > 1),

@@ -88,6 +88,8 @@ class Platform(NamedTuple):
     """Made by the toolchain. They become local, and are left out if nothing refers to them."""
     decorated_symbols: str = NOTHING
     """Names that carry a calling convention, with the C name as the pattern's first group."""
+    respelling: Mapping[str, str] = {}
+    """For each character that linkers would misread in a name, the one to put in its place."""
     inline_symbols: str = NOTHING
     """In a format without groups, the weak symbols that many objects define alike."""
     refused_symbols: Sequence[Refusal] = ()

@@ -46,7 +46,7 @@ static unsigned used;
 static z_stream in = {text, sizeof text, 0, packed, sizeof packed, .zalloc = take, give, &used};
 static z_stream out = {packed, 0, 0, back, sizeof back, .zalloc = take, give, &used};
 API unsigned check(void) {
-    for (unsigned index = 0; index < sizeof text; index++) text[index] = 97 + index * index % 251 % 7;
+    for (unsigned at = 0; at < sizeof text; at++) text[at] = 97 + at * at % 251 % 7;
     if (deflateInit(&in, 6) || deflate(&in, Z_FINISH) != Z_STREAM_END) return 1;
     out.avail_in = in.total_out;
     if (inflateInit(&out) || inflate(&out, Z_FINISH) != Z_STREAM_END) return 2;

@@ -44,8 +44,8 @@ NOINLINE unsigned choose(unsigned which, unsigned x) {
     }
 }
 
-__attribute__((constructor)) static void second(void) { history = history * 10 + 2; }
-__attribute__((constructor)) static void third(void) { history = history * 10 + 3; }
+__attribute__((constructor)) static void second(void) { history += 20; }
+__attribute__((constructor)) static void third(void) { history += 3; }
 
 API unsigned check(void) {
     char *volatile address = aligned;

@@ -94,6 +94,32 @@ def test_addends_too_large_for_an_instruction(target, linker, tmp_path):
     assert link_and_run(linker, [convert(data, target)], tmp_path) == [42]
 
 
+@pytest.mark.parametrize(("target", "linker"), [("coff", "lld-link"), ("macho", "ld64")])
+def test_the_small_got_of_gcc_for_aarch64(target, linker, tmp_path):
+    text = """
+        .globl check
+        check: adrp x2, _GLOBAL_OFFSET_TABLE_
+        ldr x0, [x2, :gotpage_lo15:outside_table]; ldr x1, [x2, :gotpage_lo15:own]
+        ldr w0, [x0, 4]; ldr w1, [x1]; add w0, w0, w1; ret
+        .data; .globl own
+        own: .word 100
+    """
+    data = compile_object(text, zig_target("elf", "aarch64"), suffix=".s")
+    assert link_and_run(linker, [convert(data, target)], tmp_path) == [122]
+
+
+def test_short_references_that_macho_lacks_are_resolved(tmp_path):
+    text = """
+        .globl check, number, done
+        check: adr x1, number; ldr w0, [x1]; ldr w2, number; cbnz w0, done; mov w0, 0
+        done: add w0, w0, w2; ret
+        number: .word 21
+    """
+    data = compile_object(text, zig_target("elf", "aarch64"), suffix=".s")
+    assert "literal19" in {each.kind for each in bfdpy.open(data).relocations}
+    assert link_and_run("ld64", [convert(data, "macho")], tmp_path) == [42]
+
+
 def test_an_archive_is_converted_member_by_member(tmp_path):
     archive = bfdpy.Archive.new()
     for name, text in (("weak.o", WEAK), ("strong.o", STRONG)):
@@ -137,8 +163,9 @@ int main(void) { printf("%d", outer(0) - depth()); }
 """
 _FRAMES = r"""
 int depth(void);
-__attribute__((noinline)) int large(int x) { volatile char a[3000]; a[x] = 0; return depth() + a[x]; }
-__attribute__((noinline)) int saves(int x) { int a = large(x), b = large(x); return a + b - large(x); }
+#define APART __attribute__((noinline))
+APART int large(int x) { volatile char a[3000]; a[x] = 0; return depth() + a[x]; }
+APART int saves(int x) { int a = large(x), b = large(x); return a + b - large(x); }
 int outer(int x) { volatile int zero = x; return saves(x) + zero; }
 """
 

@@ -17,6 +17,7 @@ from bfdpy.reloc.howto import NativeType
 from tests.convert.programs import WEAK
 from tests.convert.targets import compile_with, convert, link_and_run
 
+TYPES = dict(enumerate(NativeType(kind, kind) for kind in ("abs64", "pcrel32", "call")))
 COLUMNS = {
     "section_table": ("name", "replacement", "size", "kind", "flags", "alignment"),
     "symbol_table": NewSymbol._fields,
@@ -38,7 +39,7 @@ class Symbols(SymbolTable):
 
 
 class Relocations(RelocationTable):
-    types = dict(enumerate(NativeType(kind, kind) for kind in ("abs64", "pcrel32", "call")))
+    types = TYPES
     howto = Constant(0)
 
     def prepare(self, section):

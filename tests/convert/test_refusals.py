@@ -60,10 +60,18 @@ def test_every_obstacle_is_listed_with_a_remedy(target):
         lea __start_things(%rip), %rax
         .globl chosen; .type chosen, @gnu_indirect_function
         chosen: ret
+        .section .note.GNU-stack, "x"
     """
     with pytest.raises(bfdpy.ConversionError) as caught:
         bfdpy.convert(built(text, flags="", suffix=".s"), target, allow_foreign_abi=True)
-    causes = ["32-bit absolute", "(TLS)", "stack protector", "__start_things", "ifunc"]
+    causes = [
+        "32-bit absolute",
+        "(TLS)",
+        "stack protector",
+        "__start_things",
+        "ifunc",
+        "executable",
+    ]
     assert len(caught.value.obstacles) == len(causes)
     assert all(cause in str(caught.value) for cause in causes)
     assert "-fPIC" in str(pickle.loads(pickle.dumps(caught.value)))
@@ -71,7 +79,7 @@ def test_every_obstacle_is_listed_with_a_remedy(target):
 
 def test_an_addend_that_no_label_can_take_over():
     data = built("adrp x0, elsewhere + 0x2000000", arch="aarch64", flags="", suffix=".s")
-    with pytest.raises(bfdpy.ConversionError, match="addend is too large.*elsewhere"):
+    with pytest.raises(bfdpy.ConversionError, match=r"addend is too large.*elsewhere"):
         bfdpy.convert(data, "macho", allow_foreign_abi=True)
 
 

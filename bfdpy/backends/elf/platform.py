@@ -49,6 +49,7 @@ def describe(arch: Arch) -> Platform:
         lists_for=_lists_for,
         private_symbols=_GOT,
         got_symbol=_GOT,
+        respelling={"@": "."},  # It would start a version.
         refused_symbols=[
             Refusal("__gnu_lto_slim", *_NO_CODE),
             Refusal("__(start|stop)_.+|__ehdr_start", *_BOUNDS),

@@ -33,8 +33,8 @@ _LENGTHS = np.array([0, 0, 2, 4, 2, 4])
 
 def decode(source: Source) -> tuple[list[Run], int | None]:
     lines = Lines(source, ":", 1, _CHECKSUM)
-    heads = lines.octets[lines.starts[:, None] + np.arange(_HEAD_SIZE)]
-    heads = heads.view(layout(HEAD).dtype)[:, 0]
+    octets = lines.octets[lines.starts[:, None] + np.arange(_HEAD_SIZE)]
+    heads: Array = octets.view(layout(HEAD).dtype)[:, 0]
     types, lengths = heads["type"], heads["length"].astype(np.int64)
     lines.check(lines.sizes != _HEAD_SIZE + lengths + 1, "is not as long as it says")
     lines.check(types > max(Type), "has an unknown record type")

@@ -50,7 +50,8 @@ def _load_address(section: Section, segments: list[Segment]) -> int:
 
 
 def _joined(runs: list[Run], name: str) -> Iterator[Run]:
-    start, end, parts = runs[0].address, runs[0].address, []
+    start = end = runs[0].address
+    parts: list[bytes] = []
     for run in runs:
         if run.address < end:
             raise ConversionError(f"two parts of {name} are both loaded at {run.address:#x}")
