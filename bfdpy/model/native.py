@@ -25,6 +25,7 @@ from bfdpy.model.tables import (
 )
 
 if TYPE_CHECKING:
+    from bfdpy.model.code_map import CodeMap
     from bfdpy.model.inspector import Inspector
     from bfdpy.model.loading import Loading
 
@@ -159,6 +160,11 @@ class NativeFile:
     def strip(self, debug_only: bool) -> None:
         removal.strip(self, debug_only)
 
+    def code_map(self) -> "CodeMap":
+        from bfdpy.model.code_map import CodeMap
+
+        return CodeMap(self.section_table)
+
     def inspector(self) -> "Inspector":
         from bfdpy.model.inspector import Inspector
 
@@ -201,6 +207,9 @@ class NativeFile:
         """`touch` for records to hold, without keeping the file alive."""
         proxy = weakref.proxy(self)
         return lambda: proxy.touch()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.source.name!r}>"
 
     def refusal(self, action: str) -> UnsupportedError:
         return UnsupportedError(

@@ -31,6 +31,7 @@ from bfdpy.model.native import NativeFile
 if TYPE_CHECKING:
     from bfdpy.backends.elf.inspector import ElfInspector
     from bfdpy.model.binary import Binary
+    from bfdpy.model.code_map import CodeMap
     from bfdpy.model.loading import Loading
 
 
@@ -225,6 +226,11 @@ class ElfFile(NativeFile):
     def executable_stack(self, executable: bool) -> None:
         if bool(executable) != self.executable_stack:
             stack.set_executable(self, bool(executable))
+
+    def code_map(self) -> "CodeMap":
+        from bfdpy.backends.elf.code_map import ElfCodeMap
+
+        return ElfCodeMap(self.section_table)
 
     def inspector(self) -> "ElfInspector":
         from bfdpy.backends.elf.inspector import ElfInspector

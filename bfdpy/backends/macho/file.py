@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from bfdpy.backends.macho.hints import Hint
     from bfdpy.backends.macho.inspector import MachOInspector
     from bfdpy.backends.macho.signature import Signature
+    from bfdpy.model.code_map import CodeMap
     from bfdpy.model.loading import Loading
 
 _KINDS = {
@@ -253,6 +254,11 @@ class MachOFile(NativeFile):
     def rpaths_inherited(self, inherited: bool) -> None:
         if inherited != self.rpaths_inherited:
             raise self.refusal("choose whether rpaths are inherited")
+
+    def code_map(self) -> "CodeMap":
+        from bfdpy.backends.macho.code_map import MachOCodeMap
+
+        return MachOCodeMap(self.section_table)
 
     def inspector(self) -> "MachOInspector":
         from bfdpy.backends.macho.inspector import MachOInspector

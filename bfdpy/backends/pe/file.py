@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bfdpy.backends.pe.inspector import CoffInspector
     from bfdpy.backends.pe.symbol_records import SymbolRecords
     from bfdpy.backends.pe.symbols import CoffSymbols
+    from bfdpy.model.code_map import CodeMap
 
 
 class CoffFile(NativeFile):
@@ -42,6 +43,11 @@ class CoffFile(NativeFile):
         import bfdpy.backends.pe.symbols as reader
 
         return reader.CoffSymbols(self)
+
+    def code_map(self) -> "CodeMap":
+        from bfdpy.backends.pe.code_map import CoffCodeMap
+
+        return CoffCodeMap(self.section_table)
 
     def inspector(self) -> "CoffInspector":
         from bfdpy.backends.pe.inspector import CoffInspector

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from bfdpy.backends.pe.resource_tree import ResourceTree
     from bfdpy.backends.pe.resources import Resources
     from bfdpy.backends.pe.segments import ImageSegments
+    from bfdpy.model.code_map import CodeMap
     from bfdpy.model.loading import Loading
 
 
@@ -142,6 +143,11 @@ class ImageFile(ImageDirectories):
             self.import_directory.rename(libraries, new)
         for view, ids in forwards:
             view.redirect(ids, new)
+
+    def code_map(self) -> "CodeMap":
+        from bfdpy.backends.pe.code_map import ImageCodeMap
+
+        return ImageCodeMap(self.section_table)
 
     def inspector(self) -> "ImageInspector":
         from bfdpy.backends.pe.inspector import ImageInspector
