@@ -130,6 +130,7 @@ def test_response_files_nest_and_quote(folder):
         ("a.o f.o -m elf_i386", ["a.o", "f.o"]),
         ("a.o f.o -o nowhere/a", ["nowhere/a: No such file"]),
         ("a.o f.o --defsym a=", ["--defsym:1: syntax error"]),
+        ("a.o -r --defsym f=1", ["relocatable"]),
         ("@loop", ["without end"]),
         ("@missing", ["missing: No such file"]),
         ("--\x1b[2J", [r"--\x1b[2J"]),

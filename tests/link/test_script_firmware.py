@@ -114,6 +114,12 @@ def test_firmware_boots_from_its_flat_image(board):
     assert int.from_bytes(cpu.mem_read(result, 4), "little") == 42
 
 
+def test_clang_links_bare_metal_firmware(board):
+    flags = ("--target=thumbv7em-none-eabi", f"--ld-path={LINKER}", "-nostdlib", "-Tboard.ld")
+    assert run("clang", *flags, "main.o", "-o", "ours") == ""
+    assert lief.ELF.parse("ours").get_section(".isr_vector").virtual_address == FLASH
+
+
 def own_script_of_gnu_ld(folder):
     path = folder / "default.ld"
     path.write_text(run("ld.bfd", "--verbose").split("=" * 50)[1])

@@ -78,7 +78,7 @@ SCRIPTS = {
     "overlay": "SECTIONS { .text 0x10000 : { *(.text*) } OVERLAY 0x20000 : AT(0x30000) {"
     " .one { *(.rodata) } .two { *(.order.*) } } a = .; c = __load_start_two; d = __load_stop_two;"
     " .data 0x40000 : AT(0x40000) { *(.data) } }",
-    "discard": "SECTIONS { /DISCARD/ : { *(.order.* .text.a) } . = 0x10000; .text : { *(.text*) } }",
+    "discard": "SECTIONS { /DISCARD/ : { *(.order.* .text.a) } .text 0x10000 : { *(.text*) } }",
     "data segment": "SECTIONS { . = 0x10000; .text : { *(.text* .rodata .order.*) }"
     " . = DATA_SEGMENT_ALIGN(0x1000, 0x1000); .special : { *(.special) }"
     " . = DATA_SEGMENT_RELRO_END(0, .); .data : { *(.data) } . = DATA_SEGMENT_END(.); }",
@@ -180,6 +180,13 @@ def test_insert_moves_sections_within_the_script(inputs):
         ".b",
         ".c",
     ]
+
+
+def test_a_defined_symbol_is_not_taken_from_an_archive(inputs):
+    script = "EXTERN(member) member = 5; SECTIONS { .a : { *(.text) } }"
+    image = bfdpy.link(inputs, script=script, address=0x4000)
+    assert image.symbols["member"].address == 5
+    assert (image.sections[".a"].address, image.sections[".rodata"].size) == (0x4000, 16)
 
 
 def test_without_sections_the_usual_layout_applies(inputs):

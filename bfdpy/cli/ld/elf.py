@@ -74,6 +74,7 @@ FLAGS = [
     Flag("build-id", "[=STYLE]", stores("build_id", _build_id), "sha1, md5, sha256, none or 0xID"),
     Flag("eh-frame-hdr", "", sets(eh_frame_header=True), "index the unwind tables"),
     Flag("no-eh-frame-hdr", "", sets(eh_frame_header=False), "do not"),
+    Flag("target2", "TYPE", stores("target2"), "what R_ARM_TARGET2 is: got-rel, rel or abs"),
     Flag("N omagic", "", _omagic, "as -n, with a warning"),
     Flag("no-warn-rwx-segments no-warn-execstack", "", no_effect, "accepted"),
     Flag("compress-debug-sections", "METHOD", _COMPRESSION, "warns, unless none"),

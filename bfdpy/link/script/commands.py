@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 from bfdpy.errors import LinkError
 from bfdpy.link.options import Input, Options
 from bfdpy.link.script.files import as_input, find, format_named, search_paths
 from bfdpy.link.script.parser import Reader
-from bfdpy.link.script.symbols import needed_names
+from bfdpy.link.script.symbols import needed_names, settled_names
 from bfdpy.link.script.syntax import Script
 from bfdpy.link.script.text import read_text
 
@@ -29,11 +30,15 @@ def read_scripts(options: Options) -> Script:
 
 
 def amended_options(script: Script, options: Options) -> Options:
-    if script.has_layout and options.kind == "object":
-        raise LinkError("a relocatable link cannot use a script with SECTIONS or MEMORY")
+    if (script.has_layout or script.commands) and options.kind == "object":
+        raise LinkError("a relocatable link cannot take a layout or symbols from a script")
+    symbols = options.symbols
+    if isinstance(symbols, Mapping):
+        symbols = dict.fromkeys(settled_names(script), 0) | dict(symbols)
     format = format_named(script.output_format or "elf")
     return replace(
         options,
+        symbols=symbols,
         format=format if script.output_format and not options.format else options.format,
         entry=script.entry if options.entry is None else options.entry,
         library_paths=[*options.library_paths, *script.search_paths],

@@ -48,7 +48,7 @@ class Evaluator:
 
     def start_sweep(self) -> None:
         self.errors: list[str] = []
-        self.dot = 0
+        self.dot = self.job.options.address or 0
         self.section = ABSOLUTE
         """The output section that the statement stands in."""
         self.place = Place("", 0)

@@ -30,6 +30,7 @@ class Sweep:
     def run(self, items: Sequence[Item]) -> None:
         state = self._state
         state.start_sweep()
+        self._memory.anywhere.current = state.dot
         for item in items:
             if isinstance(item, Block):
                 self._place(item)

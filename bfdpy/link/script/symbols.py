@@ -80,6 +80,15 @@ def needed_names(script: Script) -> list[str]:
     return [name for name in dict.fromkeys(_names_in(expressions(script))) if name not in own]
 
 
+def settled_names(script: Script) -> list[str]:
+    """What the script defines whatever the inputs say, so that no archive need supply it."""
+    every = [term for expression in expressions(script) for term in terms(expression)]
+    tested = {term.name for term in every if isinstance(term, Query) and term.function == "DEFINED"}
+    plain = [each for each in _assignments(script) if not each.provide]
+    tested |= {each.name for each in plain if each.name in _names_in([each.value])}
+    return [each.name for each in plain if each.name not in tested]
+
+
 class Declarations:
     """Tells the job which symbols the script defines."""
 
