@@ -15,7 +15,7 @@ _BY_NAME = re.compile(
     r"|(?P<tls_data>\.tls(\$|$))"
     r"|(?P<init_array>\.CRT\$X[CI]|\.ctors)"
     r"|(?P<fini_array>\.CRT\$X[PT]|\.dtors)"
-    r"|(?P<unwind>\.([px]data|eh_frame?)(\$|$))"
+    r"|(?P<unwind>\.([px]data|eh_frame?)([$.]|$))"
     r"|(?P<metadata>\.(reloc|drectve|llvm_addrsig|symtab)$)"
 )
 _NAME_NEEDED = {

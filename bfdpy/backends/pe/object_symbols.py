@@ -55,14 +55,14 @@ class ObjectSymbols(CoffSymbols):
 
     def add(self, new: Sequence[NewSymbol]) -> Sequence[int]:
         ids = super().add(new)
-        weak = [id for id, each in zip(ids, new, strict=True) if each.binding == Binding.WEAK]
-        self._weaken(weak)
+        weak, plain = Binding.WEAK, Visibility.DEFAULT  # Looking a member up is slow.
+        self._weaken([id for id, each in zip(ids, new, strict=True) if each.binding == weak])
         for id, symbol in zip(ids, new, strict=True):
             if symbol.section == COMMON:
                 power = symbol.alignment.bit_length() - 1
                 self.put(id, alignment=symbol.alignment)
                 self.file.directives.add(ALIGN_COMMON, symbol.name, f",{power}")
-            if symbol.visibility != Visibility.DEFAULT:
+            if symbol.visibility != plain:
                 self.set_visibility(id, symbol.visibility)
         self._make_defaults_unique(ids)
         return ids

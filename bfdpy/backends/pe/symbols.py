@@ -5,6 +5,7 @@ default's place, and is undefined if that default is the absolute value 0.
 """
 
 from collections.abc import Sequence, Set
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -174,8 +175,12 @@ class CoffSymbols(StoredSymbols):
     writable = frozenset({"name", "Type"})
 
     def add(self, new: Sequence[NewSymbol]) -> Sequence[int]:
+        plain, weak = Visibility.DEFAULT, Binding.WEAK
         for symbol in new:
             is_common = symbol.section == COMMON
+            is_usual = symbol.visibility == plain and symbol.binding != weak and not is_common
+            if is_usual and symbol.offset <= c.LARGEST_WORD:
+                continue
             self._check_value(symbol.name, symbol.size if is_common else symbol.offset)
             self.check_binding(symbol.name, symbol.section, symbol.binding)
             if is_common or symbol.visibility != Visibility.DEFAULT:
@@ -192,15 +197,16 @@ class CoffSymbols(StoredSymbols):
 
     def add_plain(self, new: Sequence[NewSymbol]) -> Sequence[int]:
         """As local or global symbols, with nothing that takes a second record."""
-        local = Binding.LOCAL
+        local, type_for = Binding.LOCAL, cache(self._type_for)
+        starts = {section: self._address(section, 0) for section in {each.section for each in new}}
         return self.extend(
             len(new),
             name=[each.name for each in new],
             section=[each.section for each in new],
             offset=[each.offset for each in new],
-            address=[self._address(each.section, each.offset) for each in new],
+            address=[starts[each.section] + each.offset for each in new],
             size=[each.size if each.section == COMMON else 0 for each in new],
-            Type=[self._type_for(each.kind, each.section) for each in new],
+            Type=[type_for(each.kind, each.section) for each in new],
             StorageClass=[
                 c.CLASS_STATIC if each.binding == local else c.CLASS_EXTERNAL for each in new
             ],
