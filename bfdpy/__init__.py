@@ -7,6 +7,7 @@ from bfdpy.api import new, open, open_binary, open_raw
 from bfdpy.arch import Arch
 from bfdpy.codec.limits import limits
 from bfdpy.convert import convert, embed
+from bfdpy.disasm import disassemble
 from bfdpy.errors import (
     AmbiguousNameError,
     ConversionError,
@@ -114,6 +115,7 @@ __all__ = [
     "convert",
     "demangle",
     "diff",
+    "disassemble",
     "embed",
     "headers",
     "import_library",

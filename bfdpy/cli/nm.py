@@ -18,6 +18,10 @@ _FILTERS = {
     ("-C", "--demangle"): "demangle names",
     ("-S", "--print-size"): "also sizes",
 }
+_ORDERS = {
+    ("-n", "--numeric-sort"): ("address", "sort by address"),
+    ("-p", "--no-sort"): (None, "keep the file's order"),
+}
 _KEYWORDS = [long.lstrip("-").replace("-", "_") for _, long in _FILTERS]
 _LINES_PER_WRITE = 4096
 # Compilers put these two in names. Terminals ignore them, and scripts need them as they are.
@@ -29,9 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser, json=False)
     for flags, text in _FILTERS.items():
         parser.add_argument(*flags, action="store_true", help=text)
-    order = {"dest": "sort", "action": "store_const", "default": "name"}
-    parser.add_argument("-n", "--numeric-sort", const="address", help="sort by address", **order)  # type: ignore[arg-type]
-    parser.add_argument("-p", "--no-sort", const=None, help="keep the file's order", **order)  # type: ignore[arg-type]
+    for flags, (order, text) in _ORDERS.items():
+        parser.add_argument(*flags, dest="sort", action="store_const", const=order, help=text)
+    parser.set_defaults(sort="name")
 
 
 def run(options: argparse.Namespace, failures: Failures) -> None:
@@ -40,22 +44,19 @@ def run(options: argparse.Namespace, failures: Failures) -> None:
             if isinstance(document, bfdpy.Universal):
                 _show_slices(options, failures, document)
             else:
-                heading = f"\n{path}" if len(options.files) > 1 else ""
-                _show(options, failures, document, heading, document.name)
+                _show(options, failures, document, path if len(options.files) > 1 else "")
 
 
 def _show_slices(options: argparse.Namespace, failures: Failures, file: bfdpy.Universal) -> None:
-    """Only this machine's slice, if there is one."""
-    arch = options.arch or (
-        platform.machine() if platform.machine() in file.slices.names() else "all"
-    )
-    for part in file.slices if arch == "all" else [file.slices[arch]]:
-        suffix, heading = "", file.name if arch == "all" else ""
-        if arch == "all" and len(file.slices) > 1:
-            suffix = f" (for architecture {part.name})"
-            heading = f"\n{file.name}{suffix}"
+    """By default only this machine's slice, if there is one."""
+    host = platform.machine()
+    arch = options.arch or (host if host in file.slices.names() else "all")
+    chosen = list(file.slices) if arch == "all" else [file.slices[arch]]
+    for part in chosen:
+        suffix = f" (for architecture {part.name})" if len(chosen) > 1 else ""
+        heading = file.name + suffix if arch == "all" else ""
         with failures.caught(file.name):
-            _show(options, failures, part.document, heading, file.name, suffix)
+            _show(options, failures, part.document, heading, (f"{file.name}(", f"){suffix}"))
 
 
 def _show(
@@ -63,24 +64,21 @@ def _show(
     failures: Failures,
     document: Document | None,
     heading: str,
-    path: str,
-    suffix: str = "",
+    around_members: tuple[str, str] = ("", ""),
 ) -> None:
     if isinstance(document, bfdpy.Binary):
         _show_binary(options, document, heading)
     elif isinstance(document, bfdpy.Archive):
         for member in progress(document.members, "member"):
-            with failures.caught(path):
-                if binary := member.binary:
-                    is_full = binary.native.inspector().names_archives
-                    name = f"{path}({member.name})" if is_full else member.name
-                    _show_binary(options, binary, f"\n{name}{suffix}")
+            with failures.caught(document.name):
+                if member.binary:
+                    _show_binary(options, member.binary, member.name.join(around_members))
 
 
 def _show_binary(options: argparse.Namespace, binary: bfdpy.Binary, heading: str) -> None:
     lines = bfdpy.nm(binary, sort=options.sort, **{key: vars(options)[key] for key in _KEYWORDS})
     if heading:
-        print("\n" * heading.startswith("\n") + escaped(heading.removeprefix("\n")) + ":")
+        print(f"\n{escaped(heading)}:")
     if not (lines or (binary.dynamic_symbols if options.dynamic else binary.symbols)):
         note(f"{binary.name}: no symbols")
     inert = "" if sys.stdout.isatty() else _INERT

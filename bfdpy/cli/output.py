@@ -7,24 +7,16 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import bfdpy
+from bfdpy.model.display import cell as cell
+from bfdpy.model.display import escaped as escaped
 
 Value = TypeVar("Value")
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
-_HEXADECIMAL = frozenset({"address", "load_address", "offset", "file_offset", "addend", "entry"})
 _ROWS_PER_BLOCK = 2000  # Each block is aligned by itself, so that a long table starts at once.
 _WIDEST_CELL = 48
 _PATIENCE = 1.0
 _bars: list[Any] = []
-
-
-def escaped(value: object, inert: str = "") -> str:
-    text = str(value)
-    if text.isprintable():
-        return text
-    return "".join(
-        each if each.isprintable() or each in inert else ascii(each)[1:-1] for each in text
-    )
 
 
 def in_colour() -> bool:
@@ -35,18 +27,6 @@ def in_colour() -> bool:
 def styled(text: str, style: str) -> str:
     """`text` must be escaped already."""
     return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if text and in_colour() else text
-
-
-def cell(column: str, value: object) -> str:
-    if isinstance(value, str):
-        return escaped(value)
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, int):
-        return hex(value) if column in _HEXADECIMAL else str(value)
-    if isinstance(value, list):
-        return " ".join(map(escaped, value))
-    return "" if value is None else escaped(value)
 
 
 def print_table(columns: Mapping[str, Sequence[Any]]) -> None:
@@ -118,6 +98,9 @@ class Failures:
             raise
         except OSError as error:
             self.report(str(error.filename or file), error.strerror or str(error))
+        except (bfdpy.ConversionError, bfdpy.LinkError) as error:  # These list every fault.
+            for line in str(error).split("\n"):
+                self.report("", line)
         except bfdpy.Error as error:
             self.report(file, str(error))
 

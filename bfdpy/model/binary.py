@@ -7,7 +7,7 @@ from bfdpy.arch import Arch
 from bfdpy.codec.patchwork import Patchwork
 from bfdpy.codec.source import Source
 from bfdpy.errors import InvalidValueError
-from bfdpy.model import checks
+from bfdpy.model import checks, display
 from bfdpy.model.addresses import file_spans
 from bfdpy.model.document import Document
 from bfdpy.model.kinds import FileKind
@@ -229,3 +229,7 @@ class Binary(Document):
 
     def __repr__(self) -> str:
         return f"<Binary {self.name!r}: {self.format} {self.arch} {self.kind}>"
+
+    def _repr_html_(self) -> str:
+        facts = ("entry", "build_id", "soname", "interpreter", "libraries", "rpaths")
+        return display.facts_table(self, facts) + self.sections._repr_html_()

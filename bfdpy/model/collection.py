@@ -7,6 +7,7 @@ import numpy as np
 
 from bfdpy.codec.arrays import Array
 from bfdpy.errors import AmbiguousNameError, InvalidValueError, NotFoundError
+from bfdpy.model import display
 from bfdpy.model.item import Item
 from bfdpy.model.table import Table
 
@@ -97,6 +98,9 @@ class Collection(Sequence[ItemType], Generic[ItemType]):
     def __repr__(self) -> str:
         shown = [*map(repr, self[:5]), *["..."] * (len(self) > 5)]
         return f"<{len(self)} {self.table.noun}s: [{', '.join(shown)}]>"
+
+    def _repr_html_(self) -> str:
+        return display.items_table(self, self.column_names, self.table.noun)
 
 
 class NamedCollection(Collection[ItemType]):

@@ -7,7 +7,7 @@ from typing import cast
 from bfdpy.codec.patchwork import Patchwork
 from bfdpy.codec.source import Source
 from bfdpy.errors import InvalidValueError
-from bfdpy.model import kinds, registry
+from bfdpy.model import display, kinds, registry
 from bfdpy.model.binary import Binary
 from bfdpy.model.document import Document
 from bfdpy.model.kinds import Format
@@ -90,7 +90,10 @@ class Archive(Document):
         super().save(path, rebuild=rebuild, discard_certificate=discard_certificate)
 
     def __repr__(self) -> str:
-        return f"<Archive {self.name!r}>"
+        return f"<Archive {self.name!r}: {self.flavor}>"
+
+    def _repr_html_(self) -> str:
+        return display.facts_table(self, ()) + self.members._repr_html_()
 
 
 class Universal(Document):
@@ -160,6 +163,9 @@ class Universal(Document):
 
     def __repr__(self) -> str:
         return f"<Universal {self.name!r}: {' '.join(self.slices.names())}>"
+
+    def _repr_html_(self) -> str:
+        return display.facts_table(self, ()) + self.slices._repr_html_()
 
 
 def _empty(format: Format) -> Document:

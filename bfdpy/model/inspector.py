@@ -41,8 +41,8 @@ class Span(NamedTuple):
 
 
 class Inspector:
-    names_archives = False
-    """Whether the platform's nm heads a member's symbols with the name of its archive too."""
+    bares_undefined = False
+    """Whether the platform's `nm -u` prints names alone."""
 
     def __init__(self, file: "NativeFile") -> None:
         self.file: Any = file
@@ -76,6 +76,11 @@ class Inspector:
                 totals[column] += sections.size[id]
         return totals
 
+    @property
+    def nm_digits(self) -> int:
+        """How wide nm writes a number."""
+        return int(self.file.arch.bits // 4)
+
     def nm_table(self, dynamic: bool) -> NmTable:
         """Without rules for classes, a symbol is only known to be defined or not."""
         symbols = self.file.dynamic_symbol_table if dynamic else self.file.symbol_table
@@ -94,7 +99,9 @@ class Inspector:
 
 def first_fitting(rules: Sequence[tuple[Array, Any]], otherwise: Array) -> Array:
     """For each symbol, the class that the first rule to hold for it gives."""
-    return np.select([holds for holds, _ in rules], [letter for _, letter in rules], otherwise)
+    conditions, choices = zip(*rules, strict=True)
+    letters: Array = np.select(conditions, choices, otherwise)
+    return letters
 
 
 def capitalised(letters: Array, chosen: Array) -> Array:

@@ -9,7 +9,7 @@ from bfdpy.codec.lazy import lazy
 from bfdpy.codec.patchwork import Patchwork
 from bfdpy.codec.source import Source
 from bfdpy.errors import AmbiguousNameError, NotFoundError
-from bfdpy.model import checks, registry
+from bfdpy.model import checks, display, registry
 from bfdpy.model.binary import Binary
 from bfdpy.model.document import Document
 
@@ -38,6 +38,11 @@ class Part:
     def binary(self) -> Binary | None:
         """Like `document`, but None for a container too."""
         return self.document if isinstance(self.document, Binary) else None
+
+    @property
+    def size(self) -> int:
+        """That of `data`."""
+        return self.layout().size
 
     @property
     def edited(self) -> bool:
@@ -173,3 +178,6 @@ class Parts(Sequence[PartType], Generic[PartType]):
     def __repr__(self) -> str:
         shown = [*map(repr, self[:5]), *["..."] * (len(self) > 5)]
         return f"<{len(self)} {self.noun}s: [{', '.join(shown)}]>"
+
+    def _repr_html_(self) -> str:
+        return display.items_table(self, ("name", "size", "document"), self.noun)

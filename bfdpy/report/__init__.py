@@ -76,6 +76,8 @@ def layout(source: Binary | Openable) -> "Layout":
 
 def map_page(*sources: Document | Openable) -> str:
     """One self-contained HTML page with each binary's layout and a treemap of its sizes."""
-    from bfdpy.report.page import page
+    from bfdpy.report.page import page_of, picture
 
-    return page([binary for source in sources for binary in _document(source).binaries()])
+    return page_of(
+        [picture(binary) for source in sources for binary in _document(source).binaries()]
+    )

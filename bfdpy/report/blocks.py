@@ -1,7 +1,7 @@
 """A binary's file and its memory, each as a row of blocks with the gaps named too."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bfdpy.model.binary import Binary
 from bfdpy.model.inspector import Span
@@ -35,6 +35,15 @@ class Layout(NamedTuple):
     file: list[Block]
     memory: list[Mapped]
     """An object has no segments yet, so its sections are gathered by their permissions."""
+
+    def as_data(self) -> dict[str, Any]:
+        """As dictionaries and lists."""
+
+        def plain(blocks: list[Block]) -> list[dict[str, Any]]:
+            return [block._asdict() for block in blocks]
+
+        memory = [each._asdict() | {"blocks": plain(each.blocks)} for each in self.memory]
+        return {"file": plain(self.file), "memory": memory}
 
 
 def layout_of(binary: Binary) -> Layout:

@@ -19,7 +19,7 @@ _SIZE_COLUMNS = ("__TEXT", "__DATA", "__OBJC", "others")
 
 class MachOInspector(Inspector):
     file: "MachOFile"
-    names_archives = True
+    bares_undefined = True
 
     def facts(self) -> Fields:
         file, signature = self.file, self.file.signature

@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from bfdpy.backends.pe.image import ImageFile
     from bfdpy.backends.pe.short_import import ShortImport
 
+_NM_DIGITS = 8  # Whatever the CPU: a larger number takes more.
 _CONTENTS = c.SCN_CNT_CODE | c.SCN_CNT_INITIALIZED_DATA | c.SCN_CNT_UNINITIALIZED_DATA
 
 
 class CoffInspector(Inspector):
     file: "CoffFile"
+    nm_digits = _NM_DIGITS
 
     def nm_table(self, dynamic: bool) -> NmTable:
         return super().nm_table(dynamic) if dynamic else nm_table(self.file)
@@ -132,6 +134,7 @@ class ImageInspector(CoffInspector):
 
 class ShortImportInspector(Inspector):
     file: "ShortImport"
+    nm_digits = _NM_DIGITS
 
     def nm_table(self, dynamic: bool) -> NmTable:
         table = super().nm_table(dynamic)

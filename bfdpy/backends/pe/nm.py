@@ -28,13 +28,16 @@ def nm_table(file: "CoffFile") -> NmTable:
     is_global = is_external | (classes == c.CLASS_WEAK_EXTERNAL)
     is_undefined = is_external & (homes == UNDEFINED)
     is_undefined[is_weak] = [not _is_alias(symbols, id) for id in ids[is_weak].tolist()]
+    # Microsoft's import libraries put a section's flags where a common symbol has its size.
+    stored = symbols.array("Value")[ids]
+    is_flags = (classes == c.CLASS_SECTION) & (homes == UNDEFINED) & (stored != 0)
     has_aux = np.fromiter(map(bool, symbols.aux), bool)[ids]
     is_section = has_aux & ((classes == c.CLASS_STATIC) | is_external & (homes == ABSOLUTE))
     by_section = _section_letters(file)[np.maximum(homes, -1)]
     rules = [
         (is_weak, np.where(is_undefined, "w", "W")),
         (is_undefined, "U"),
-        (homes == COMMON, "C"),
+        (is_flags | (homes == COMMON), "C"),
         (homes == ABSOLUTE, "a"),
         (np.array([name.startswith(_DEBUG_NAMES) for name in names], bool), "N"),
         (homes == ELSEWHERE, "n"),
@@ -42,8 +45,8 @@ def nm_table(file: "CoffFile") -> NmTable:
     ]
     letters = first_fitting(rules, by_section)
     values = np.select(
-        [is_weak, homes == COMMON, homes == ELSEWHERE],
-        [np.uint64(0), symbols.array("size")[ids], symbols.array("offset")[ids]],
+        [is_weak, is_flags, homes == COMMON, homes == ELSEWHERE],
+        [np.uint64(0), stored, symbols.array("size")[ids], symbols.array("offset")[ids]],
         symbols.array("address")[ids],
     )
     letters, sizes = capitalised(letters, is_global & ~is_weak), np.zeros(len(ids), np.uint64)

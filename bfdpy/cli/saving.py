@@ -1,0 +1,62 @@
+"""What the commands that change files have in common."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+import bfdpy
+from bfdpy.cli.inputs import add_file, opened, parts
+from bfdpy.cli.output import Failures, progress
+from bfdpy.model.document import Document
+
+
+def add_output(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    text = "where to write" if required else "where to write; by default over the file"
+    add_file(parser, "-o", "--output", required=required, help=text)
+
+
+def add_changed_files(parser: argparse.ArgumentParser) -> None:
+    add_file(parser, "files", nargs="+", help="binaries, archives or universal files")
+    add_output(parser, required=False)
+    parser.add_argument("--arch", help="only this CPU of a universal file")
+    parser.add_argument(
+        "--discard-certificate", action="store_true", help="allow a change that voids one"
+    )
+
+
+def change_each(
+    options: argparse.Namespace, failures: Failures, change: Callable[[list[bfdpy.Binary]], None]
+) -> None:
+    """`change` gets the binaries of one file, which is saved only if all goes well."""
+    if options.output and len(options.files) > 1:
+        raise bfdpy.InvalidValueError("--output takes one file to change")
+    if "-" in options.files and not options.output:
+        raise bfdpy.InvalidValueError("standard input needs an --output")
+    for path in progress(options.files, "file", quiet=True):
+        with failures.caught(path), opened(path) as document:
+            change(_chosen(document, options.arch))
+            if options.output or document.edited:
+                _save(document, options.output or path, options.discard_certificate)
+
+
+def _chosen(document: Document, arch: str | None) -> list[bfdpy.Binary]:
+    if arch and isinstance(document, bfdpy.Universal):
+        (part,) = parts(document, arch)
+        return list(part.document.binaries()) if part.document else []
+    return list(document.binaries())
+
+
+def _save(document: Document, path: str, discard_certificate: bool) -> None:
+    try:
+        document.save(path, discard_certificate=discard_certificate)
+    except bfdpy.SignatureError as error:
+        advice = str(error).replace("discard_certificate=True", "--discard-certificate")
+        raise bfdpy.SignatureError(advice) from None
+
+
+def native(binary: bfdpy.Binary, feature: str) -> Any:
+    """`binary.native`, if its format has the feature."""
+    if not (hasattr(type(binary.native), feature) or feature in vars(binary.native)):
+        kind = f"{binary.format} {binary.kind}"
+        raise bfdpy.UnsupportedError(f"{binary.name}: {feature!r} does not apply to this {kind}")
+    return binary.native
