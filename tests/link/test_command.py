@@ -179,6 +179,11 @@ def test_a_library_may_be_a_script_within_the_sysroot(folder, stub):
     assert bfdpy.open_binary("a.out").symbols["f"].is_defined
 
 
+def test_the_map_can_be_printed(folder, capsys):
+    assert ld.run(["a.o", "f.o", "-M"]) == 0
+    assert "f.o:(.text)" in capsys.readouterr().out
+
+
 def test_version_and_help(capsys):
     assert ld.run(["--version", "missing.o"]) == ld.run(["--help"]) == 0
     printed = capsys.readouterr().out

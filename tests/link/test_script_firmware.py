@@ -101,6 +101,11 @@ def test_firmware_is_laid_out_as_by_gnu_ld(board, flags):
     assert symbols(ours) == symbols(theirs)
 
 
+def test_memory_usage_is_reported_as_by_gnu_ld(board):
+    flags = ("--print-memory-usage", "--no-warn-rwx-segments", "-Tboard.ld", "main.o")
+    assert run(LINKER, *flags) == run("arm-linux-gnueabihf-ld", *flags)
+
+
 def test_firmware_boots_from_its_flat_image(board):
     result = bfdpy.link(["main.o"], script="board.ld", gc=True).symbols["result"].address
     run(LINKER, "-T", "board.ld", "--gc-sections", "--oformat=binary", "main.o", "-o", "flash.bin")
@@ -149,3 +154,4 @@ def test_the_script_of_gnu_ld_gives_its_addresses(tmp_path, relro):
 def test_the_script_of_gnu_ld_links_a_program_with_glibc(tmp_path):
     program = link_with_gcc(tmp_path, "-T", own_script_of_gnu_ld(tmp_path))
     assert run(program) == "1.414 ready\n"
+    assert lief.ELF.parse(program).has(lief.ELF.Segment.TYPE.GNU_RELRO)

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 from bfdpy.cli.ld import elf
 from bfdpy.cli.ld.parsing import described, expanded, parse
@@ -11,6 +13,7 @@ from bfdpy.cli.ld.request import Request
 from bfdpy.cli.output import escaped
 from bfdpy.errors import Error, LinkError
 from bfdpy.link.options import Options, checked_options
+from bfdpy.link.script.text import read_text
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -76,9 +79,27 @@ def _warn(request: Request) -> None:
 def _link(request: Request, options: Options, output: str) -> None:
     from bfdpy.link import passes
 
-    linked = passes.run(request.inputs, options)
+    with _printing(request.printed) as reports:
+        linked = passes.run(request.inputs, replace(options, **reports))
     _remove_earlier(output, request, options)  # Or the new file would get the old one's mode.
     linked.save(output)
+
+
+@contextlib.contextmanager
+def _printing(reports: list[str]) -> Iterator[dict[str, Any]]:
+    """Gives each report a file, and prints those that get written, even if the link fails."""
+    if not reports:
+        yield {}
+        return
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {report: os.path.join(folder, report) for report in reports}
+        try:
+            yield paths
+        finally:
+            for path in filter(os.path.exists, paths.values()):
+                print(*map(escaped, read_text(path).splitlines()), sep="\n", flush=True)
 
 
 def _remove_earlier(output: str, request: Request, options: Options) -> None:

@@ -58,6 +58,10 @@ def _strip_debug(request: Request) -> None:
     request.options.setdefault("strip", "debug")
 
 
+def _prints(report: str) -> Action:
+    return lambda request, _: request.printed.append(report)
+
+
 def _fatal_warnings(are_fatal: bool) -> Action:
     return lambda request, _: setattr(request, "warnings_are_errors", are_fatal)
 
@@ -131,7 +135,8 @@ FLAGS = [
     Flag("x discard-all", "", sets(discard_locals=True), "leave out local symbols"),
     Flag("X discard-locals", "", no_effect, "assemblers' labels are left out anyway"),
     Flag("Map", "FILE", stores("map_file"), "describe the layout in FILE"),
-    Flag("M print-map", "", sets(map_file="/dev/stdout"), "print that description"),
+    Flag("M print-map", "", _prints("map_file"), "print that description"),
+    Flag("print-memory-usage", "", _prints("memory_report"), "print how full each region is"),
 
     Flag("fatal-warnings", "", _fatal_warnings(True), "fail on a warning"),
     Flag("no-fatal-warnings", "", _fatal_warnings(False), "go on after a warning"),

@@ -19,6 +19,8 @@ class Request:
         self.warnings: list[str] = []
         self.warnings_are_errors = False
         self.announcements: list[str] = []
+        self.printed: list[str] = []
+        """Options that name a report's file, where the report is to be printed instead."""
         self.only_announce = False
 
     def add_file(self, path: str) -> None:

@@ -1,9 +1,11 @@
 """The two layouts that a script can give: its own, or the linker's with more symbols."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
+from bfdpy.codec import strings
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.limits import limits
 from bfdpy.link.job import Job
@@ -108,6 +110,7 @@ class Scripted:
         if state.data_segment.improve(outputs):
             _settle(state, self._items)
         job.outputs = [output for output in outputs if output.size]
+        job.relro_end = state.data_segment.relro_end or None
         job.maps_headers = self._maps_headers()
         state.errors = self._segment_errors = list[str]()
         if self._script.headers:
@@ -122,6 +125,8 @@ class Scripted:
         if _places(job.outputs) != before:
             state.errors = [f"{state.place.file}: {_UNSETTLED}"]
         job.errors += [*state.errors, *state.memory.overflows(), *self._oversized(job)]
+        if job.options.memory_report is not None:
+            Path(job.options.memory_report).write_bytes(strings.encode(state.memory.usage()))
 
     def _plan(self, job: Job) -> list[Item]:
         """The script's commands with their input sections, and the orphans among them."""

@@ -6,6 +6,15 @@ from bfdpy.link.layout import OutputSection
 from bfdpy.link.script.syntax import Region, Script
 from bfdpy.model.kinds import SectionFlag
 
+_UNITS = {"GB": 1 << 30, "MB": 1 << 20, "KB": 1 << 10, "B": 1}
+
+
+def _size(size: int) -> str:
+    unit = next(
+        unit for unit, scale in _UNITS.items() if size % scale == 0 and (size or scale == 1)
+    )
+    return f"{size // _UNITS[unit]} {unit}".rjust(13)
+
 
 @dataclass(eq=False)
 class Cursor:
@@ -59,6 +68,15 @@ class Memory:
         for area in self.areas:
             area.current = area.highest = area.origin
             area.last = area.first_misfit = None
+
+    def usage(self) -> str:
+        """In GNU ld's columns, which build tools read."""
+        lines = ["Memory region         Used Size  Region Size  %age Used"]
+        for area in self.areas:
+            used = area.highest - area.origin
+            share = f"    {100 * used / area.length:6.2f}%" if area.length else ""
+            lines.append(f"{area.region.name:>16}: {_size(used)}{_size(area.length)}{share}")
+        return "".join(line + "\n" for line in lines)
 
     def overflows(self) -> list[str]:
         return [
