@@ -60,10 +60,11 @@ def test_every_obstacle_is_listed_with_a_remedy(target):
         lea __start_things(%rip), %rax
         .globl chosen; .type chosen, @gnu_indirect_function
         chosen: ret
-        .section .note.GNU-stack, "x"
     """
+    source = bfdpy.open(built(text, flags="", suffix=".s"))
+    source.native.executable_stack = True
     with pytest.raises(bfdpy.ConversionError) as caught:
-        bfdpy.convert(built(text, flags="", suffix=".s"), target, allow_foreign_abi=True)
+        bfdpy.convert(source, target, allow_foreign_abi=True)
     causes = [
         "32-bit absolute",
         "(TLS)",

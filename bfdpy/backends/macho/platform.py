@@ -47,7 +47,7 @@ def describe(arch: Arch) -> Platform:
         list_named=lambda name, kind: _LISTS.get(kind),
         lists_for=lambda kind, priority: [_LISTS[kind]],
         label=LABEL,
-        inline_symbols="__Z.*",
+        inline_symbols=r"_(_Z|\?|__\w+@).*",  # C++ names, and the constants of MSVC.
         refused_symbols=[Refusal(r"(section|segment)\$(start|end)\$.*|__mh_\w+_header", *_BOUNDS)],
         has_low_addresses=False,
         has_text_relocations=False,
