@@ -46,10 +46,11 @@ class StringTable:
             at = np.sort(offsets).astype(np.int64)
             total = int((terminators[terminators.searchsorted(at)] - at).sum())
             self._source.check_limit("name_bytes", total, self._offset, field)
-        if data.isascii():
-            text = data.decode("ascii")
-            return [text[start : text.find("\0", start)] for start in starts]
-        return [decode(data[start : data.find(0, start)]) for start in starts]
+        text = data.decode("latin-1")  # A character for each byte, so that offsets still hold.
+        names = [text[start : text.find("\0", start)] for start in starts]
+        if text.isascii():
+            return names
+        return [name if name.isascii() else decode(name.encode("latin-1")) for name in names]
 
     def _check(self, offset: int, field: str) -> None:
         if not 0 <= offset < max(len(self.data), 1):
@@ -72,4 +73,10 @@ class StringTableBuilder:
         return offset
 
     def add_all(self, names: Iterable[str]) -> Array:
-        return np.fromiter(map(self.add, names), np.int64)
+        names = list(names)
+        fresh = [name for name in dict.fromkeys(names) if name not in self._offsets]
+        added = encode("\0".join([*fresh, ""]))
+        ends = (np.frombuffer(added, np.uint8) == 0).nonzero()[0] + 1 + len(self.data)
+        self._offsets.update(zip(fresh, [len(self.data), *ends.tolist()], strict=False))
+        self.data += added
+        return np.fromiter(map(self._offsets.__getitem__, names), np.int64, len(names))
