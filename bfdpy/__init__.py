@@ -8,9 +8,11 @@ from bfdpy.arch import Arch
 from bfdpy.codec.limits import limits
 from bfdpy.convert import convert, embed
 from bfdpy.disasm import disassemble
+from bfdpy.emulate import emulate
 from bfdpy.errors import (
     AmbiguousNameError,
     ConversionError,
+    EmulationError,
     Error,
     FormatError,
     InUseError,
@@ -25,6 +27,7 @@ from bfdpy.errors import (
     UnsupportedError,
 )
 from bfdpy.link import link
+from bfdpy.load import dependencies, load
 from bfdpy.model.binary import Binary
 from bfdpy.model.containers import Archive, Universal
 from bfdpy.model.demangle import demangle
@@ -77,6 +80,7 @@ __all__ = [
     "ConversionError",
     "Directory",
     "DllFlag",
+    "EmulationError",
     "Error",
     "Export",
     "FileKind",
@@ -114,14 +118,17 @@ __all__ = [
     "check",
     "convert",
     "demangle",
+    "dependencies",
     "diff",
     "disassemble",
     "embed",
+    "emulate",
     "headers",
     "import_library",
     "layout",
     "limits",
     "link",
+    "load",
     "map_page",
     "new",
     "nm",
