@@ -81,3 +81,7 @@ class ConversionError(Error):
 
 class LinkError(Error):
     """The inputs cannot be linked."""
+
+
+class EmulationError(Error):
+    """Emulated code has faulted, run too long, or needed something that is not there."""

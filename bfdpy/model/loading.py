@@ -145,6 +145,8 @@ class Loading:
     has_weak_definitions = False
     binds_now = False
     """Whether it forbids lazy binding."""
+    rebases_lazy_slots = False
+    """Whether a loader does so unasked, with no fixup for it."""
     initializes_first = False
 
     def __init__(self, file: "NativeFile") -> None:

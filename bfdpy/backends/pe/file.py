@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from bfdpy.backends.pe.symbol_records import SymbolRecords
     from bfdpy.backends.pe.symbols import CoffSymbols
     from bfdpy.model.code_map import CodeMap
+    from bfdpy.model.loading import Loading
 
 
 class CoffFile(NativeFile):
@@ -26,6 +27,12 @@ class CoffFile(NativeFile):
         self._section_count: int = header.NumberOfSections
         self._symbols_place: tuple[int, int] = header.PointerToSymbolTable, header.NumberOfSymbols
         self.machine: int = header.Machine
+
+    @lazy
+    def loading(self) -> "Loading":
+        from bfdpy.backends.pe.loading import CoffLoading
+
+        return CoffLoading(self)
 
     @lazy
     def section_records(self) -> Array:

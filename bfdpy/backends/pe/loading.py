@@ -31,9 +31,12 @@ _ALIGNMENT_SHIFT, _ALIGNMENT_MASK = 20, 0xF
 _LONGEST_ORDINAL = 5
 
 
-class PeLoading(Loading):
-    file: "ImageFile"
+class CoffLoading(Loading):
     system = "windows"
+
+
+class PeLoading(CoffLoading):
+    file: "ImageFile"
 
     @property
     def needs(self) -> list[Need]:
