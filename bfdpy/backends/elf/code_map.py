@@ -1,10 +1,11 @@
-"""Mapping symbols (AAELF32 and AAELF64, "Mapping symbols"), the GOT and the PLT."""
+"""Mapping symbols (AAELF32 and AAELF64, "Mapping symbols"), unwind indexes, the GOT and the PLT."""
 
 import re
 
 import numpy as np
 
 from bfdpy.backends.elf import constants as elf
+from bfdpy.codec.arrays import Array
 from bfdpy.model.code_map import CodeMap, Content, Mark
 from bfdpy.model.extents import things
 from bfdpy.model.kinds import SectionFlag, SymbolKind
@@ -18,14 +19,17 @@ _SLOT_SECTIONS = (".got", ".toc")
 # Signed 16-bit offsets reach most from the middle of a table.
 _TOC_BIAS, _MIPS_GP_BIAS = 0x8000, 0x7FF0
 _DT_MIPS_LOCAL_GOTNO, _DT_MIPS_GOTSYM = 0x7000000A, 0x70000013
+# Version 1, a 32-bit pointer and count, then pairs of 32-bit distances from the section's start.
+_USUAL_EH_FRAME_HDR, _EH_FRAME_HDR_WORDS = bytes.fromhex("011b033b"), 3
+_WORD = 4
 
 
 class ElfCodeMap(CodeMap):
     stub_suffix = "@plt"
 
     def usual_content(self, section: int) -> Content:
-        is_thumb = self.file.arch.name == "arm" and (self.file.entry or 0) & 1
-        return Content.THUMB if is_thumb and not self.holds_stubs(section) else Content.CODE
+        is_open = self.file.arch.name == "arm" and not self.holds_stubs(section)
+        return Content.ARM_OR_THUMB if is_open else Content.CODE
 
     def marks(self) -> list[Mark]:
         symbols = self.file.symbol_table
@@ -49,7 +53,7 @@ class ElfCodeMap(CodeMap):
         is_arm = self.file.arch.name == "arm"
         functions = ids[kinds == SymbolKind.FUNCTION].tolist() if is_arm else []
         marks = []
-        for id in variables:
+        for id in variables + functions:
             section, end = symbols.section[id], symbols.address[id] + symbols.size[id]
             marks.append((section, end, self.usual_content(section)))
         marks += [(symbols.section[id], symbols.address[id], Content.DATA) for id in variables]
@@ -57,6 +61,29 @@ class ElfCodeMap(CodeMap):
             content = Content.THUMB if symbols.address[id] & 1 else Content.CODE
             marks.append((symbols.section[id], symbols.start_of(id), content))
         return marks
+
+    def function_starts(self) -> list[int]:
+        """From the indexes of the unwind tables, unless there are symbols to say."""
+        if len(self.file.symbol_table):
+            return []
+        starts: list[int] = []
+        for address, data in self._sections_named(".eh_frame_hdr"):
+            if data.startswith(_USUAL_EH_FRAME_HDR):
+                pairs = self._numbers(data)[_EH_FRAME_HDR_WORDS:]
+                starts += [address + distance for distance in pairs[::2].tolist()]
+        for address, data in self._sections_named(".ARM.exidx"):
+            distances = (self._numbers(data)[::2] << 1 >> 1).tolist()  # Signed, in 31 bits.
+            places = range(address, address + len(data), 2 * _WORD)
+            starts += [place + each & ~1 for place, each in zip(places, distances, strict=False)]
+        return starts
+
+    def _sections_named(self, name: str) -> list[tuple[int, bytes]]:
+        sections = self.sections
+        return [(sections.address[id], sections.data(id)) for id in sections.find(name)]
+
+    def _numbers(self, data: bytes) -> Array:
+        signed = np.dtype(np.int32).newbyteorder(self.file.arch.byteorder)
+        return np.frombuffer(data, signed, len(data) // _WORD)
 
     def slots(self) -> dict[int, str]:
         fixups, index = self.file.fixup_table, self.file.arch.howto_index
