@@ -57,8 +57,26 @@ class Options:
     """The same, and it is an error if one stays undefined."""
     wrap: Sequence[str] = ()
     """References to NAME go to __wrap_NAME, and those to __real_NAME go to NAME."""
-    allow_undefined: bool = False
+    allow_undefined: bool | None = None
+    """By default only in an ELF library, whose loader looks for them."""
     allow_duplicates: bool = False
+
+    pie: bool | None = None
+    """Whether a program may be loaded at any address. By default, as is usual for the format."""
+    soname: str | None = None
+    """What programs are to call a library: a soname, an install name or a DLL's name."""
+    rpaths: Sequence[str] = ()
+    """Where the loader is to look for libraries."""
+    interpreter: str | None = None
+    """The loader of a dynamic program. By default the system's usual one; "" for none."""
+    exports: Sequence[str] | None = None
+    """Only these are exported. They may hold wildcards. By default, as the inputs say."""
+    unexported: Sequence[str] = ()
+    """These are not exported. They may hold wildcards."""
+    export_all: bool = False
+    """Export every visible symbol, even from a program."""
+    bind_now: bool = False
+    """Have the loader bind every function at the start, not at its first call."""
 
     address: int | None = None
     """Where the image starts."""
@@ -91,7 +109,7 @@ _CHOICES = {
     "target2": ("got-rel", "rel", "abs"),
     "build_id": (False, True, "sha1", "md5", "sha256"),
 }
-_LISTS = ("scripts", "definitions", "library_paths", "undefined", "required", "wrap")
+_LISTS = {each.name for each in fields(Options) if "Sequence" in str(each.type)}
 
 
 def checked_options(given: dict[str, Any]) -> Options:

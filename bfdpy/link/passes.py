@@ -71,7 +71,7 @@ def _link_image(job: Job, output: ImageOutput, layout: Layout) -> Binary:
     liveness.sweep(job)  # Which input sections stay.
     diagnostics.report_mismatched_tls(job)
     output.relax()  # Which relocations still need a slot or a helper function.
-    diagnostics.report_undefined(job, job.options.allow_undefined)
+    diagnostics.report_undefined(job, bool(job.options.allow_undefined))
     job.check()
     trim_alignment(job)
     merge_constants(job)  # The input sections' sizes.
