@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 
 import bfdpy
-from bfdpy.cli.inputs import Facts, add_inputs, number, show_each
+from bfdpy.cli.inputs import Facts, add_inputs, each_described, number, print_json
 from bfdpy.cli.output import Failures, escaped, in_colour, shortened, styled
 from bfdpy.disasm.instruction import Instruction
 from bfdpy.disasm.names import with_offset
@@ -33,7 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, failures: Failures) -> None:
     missing = dict.fromkeys([*options.symbol, *options.section])
     describe = partial(_describe, options, missing)
-    show_each(options, failures, describe, partial(_print, options, failures))
+    described = (x for x in each_described(options, failures, describe) if x["sections"])
+    if options.json:
+        print_json(described)
+    else:
+        for position, facts in enumerate(described):
+            print(end="\n" * (position > 0))
+            with failures.caught(facts["file"]):
+                _print(options, facts)
     for name in () if failures.status else missing:
         failures.report(", ".join(options.files), f"nothing named {name!r} is defined")
 
@@ -64,8 +71,8 @@ def _definitions(binary: bfdpy.Binary, name: str) -> list[_Subject]:
     """By the name as stored or, failing that, as C spells it."""
     for spelling in dict.fromkeys((name, binary.symbols.table.name_prefix + name)):
         symbols = [x for x in binary.symbols.all(spelling) if x.section and x.kind != "debug"]
-        if found := [*symbols] or [*binary.exports.all(spelling)]:
-            return list(found)
+        if found := symbols or binary.exports.all(spelling):
+            return [*found]
     return []
 
 
@@ -84,13 +91,13 @@ def _symbol_name(relocation: bfdpy.Relocation) -> str:
     return symbol.name or (symbol.section.name if symbol.section else "")
 
 
-def _print(options: argparse.Namespace, failures: Failures, facts: Facts) -> None:
-    with failures.caught(facts["file"]):
-        for position, (name, instructions) in enumerate(facts["sections"]):
-            print("\n" * (position > 0) + styled(f"section {escaped(name)}", "bold"))
-            lines = _Printer(options.demangle).lines(instructions)
-            while block := list(islice(lines, _LINES_PER_WRITE)):
-                print("\n".join(block))
+def _print(options: argparse.Namespace, facts: Facts) -> None:
+    file = "" if options.files == [facts["file"]] else facts["file"] + ": "
+    for position, (name, instructions) in enumerate(facts["sections"]):
+        print("\n" * (position > 0) + styled(escaped(f"{file}section {name}"), "bold"))
+        lines = _Printer(options.demangle).lines(instructions)
+        while block := list(islice(lines, _LINES_PER_WRITE)):
+            print("\n".join(block))
 
 
 class _Printer:

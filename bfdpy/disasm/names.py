@@ -50,7 +50,7 @@ class Names:
     def _function_starts(self) -> Array:
         is_object = self._file.kind == FileKind.OBJECT
         found = [] if is_object else self._code_map.function_starts()
-        return np.array([address for address in found if not address >> 64], np.uint64)
+        return np.array([address for address in found if 0 <= address < 1 << 64], np.uint64)
 
     def _index(self, region: Region) -> _Index:
         key = region.section, region.start

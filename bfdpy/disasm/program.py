@@ -26,7 +26,7 @@ class Program:
     def __init__(self, file: NativeFile) -> None:
         self.arch = file.arch
         self.code_map = file.code_map()
-        self.regions = Regions(file.section_table)
+        self.regions = Regions(self.code_map)
         self.names = Names(self.code_map)
         self._file: Any = self.code_map.file
         self._references: dict[tuple[int, int, bool], Reference] = {}
@@ -80,15 +80,23 @@ class Program:
             found.setdefault(section, {})[address] = content
         return {section: (sorted(marks), marks) for section, marks in found.items()}
 
-    def content_at(self, region: Region, address: int) -> tuple[Content, int]:
-        """What lies there, and where the next mark is."""
+    def run_at(self, region: Region, address: int) -> tuple[Content, int]:
+        """What lies there, and where the next mark or name is."""
+        end = self.names.following(region, address)
         if not region.is_code:
-            return Content.DATA, region.stop
+            return Content.DATA, end
         addresses, marks = self._marks.get(region.section, ([], {}))
         index = bisect_right(addresses, address)
         usual = self.code_map.usual_content
         content = marks[addresses[index - 1]] if index else usual(region.section)
-        return content, addresses[index] if index < len(addresses) else region.stop
+        end = min([end, *addresses[index : index + 1]])
+        if content is Content.ARM_OR_THUMB:
+            from bfdpy.disasm.cpus.arm import SAMPLE, looks_like_arm
+
+            code = self.regions.read(region, address, min(end - address, SAMPLE))
+            is_arm = looks_like_arm(code, address, self.arch.byteorder)
+            content = Content.CODE if is_arm else Content.THUMB
+        return content, end
 
     @lazy
     def function_ends(self) -> list[int]:
@@ -131,7 +139,7 @@ class Program:
 
     def stub_at(self, region: Region, address: int) -> tuple[str | None, int]:
         """If the code there only jumps through a slot: the slot's symbol, and the code's end."""
-        content, _ = self.content_at(region, address)
+        content, _ = self.run_at(region, address)
         if content is Content.DATA or not self._slots:
             return None, address
         code = self.regions.read(region, address, _LONGEST_STUB)

@@ -4,8 +4,8 @@ from bisect import bisect_right
 from typing import Any, NamedTuple
 
 from bfdpy.codec.lazy import lazy
+from bfdpy.model.code_map import CodeMap
 from bfdpy.model.kinds import ELSEWHERE, FileKind, SectionFlag
-from bfdpy.model.tables import SectionTable
 
 
 class Region(NamedTuple):
@@ -22,9 +22,10 @@ class Region(NamedTuple):
 
 
 class Regions:
-    def __init__(self, sections: SectionTable) -> None:
-        self._sections = sections
-        self._file: Any = sections.file
+    def __init__(self, code_map: CodeMap) -> None:
+        self._sections = code_map.sections
+        self._file: Any = code_map.file
+        self._is_all_code = not code_map.tells_code_from_data
         self._contents: dict[int, bytes] = {}
         self.is_object = self._file.kind == FileKind.OBJECT
 
@@ -37,7 +38,7 @@ class Regions:
             stored, offset = len(self._contents[id]), None
         else:
             stored, offset = min(size, table.file_size[id]), table.file_offset[id]
-        is_code = SectionFlag.EXECUTE in flags
+        is_code = SectionFlag.EXECUTE in flags or self._is_all_code
         return Region(id, table.name[id], start, start + size, start + stored, offset, is_code)
 
     @lazy

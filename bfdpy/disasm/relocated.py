@@ -6,13 +6,14 @@ import numpy as np
 
 from bfdpy.codec.arrays import groups
 from bfdpy.disasm.cpus.base import Cpu
-from bfdpy.disasm.instruction import NO_REFERENCE, Reference
+from bfdpy.disasm.instruction import NO_REFERENCE, Instruction, Reference
 from bfdpy.disasm.names import with_offset
 from bfdpy.disasm.program import Program
 from bfdpy.disasm.regions import Region
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import SymbolKind
 from bfdpy.model.relocations import Relocation
+from bfdpy.model.symbols import Symbol
 from bfdpy.reloc.howto import UNKNOWN
 
 _DIRECT_TERMS = frozenset({"S", "L", "A", "P", "GOT", "IMAGE", "FUNCTION", "STORED"})
@@ -40,41 +41,39 @@ class Relocated:
         field = self._howto(relocation.kind).field
         return relocation.address + (field.size if field else 0)
 
-    def reference(
-        self, relocation: Relocation, cpu: Cpu | None, address: int, size: int
-    ) -> Reference:
-        """`address` and `size` are the instruction's. Data has no `cpu`."""
+    def reference(self, relocation: Relocation, cpu: Cpu | None, line: Instruction) -> Reference:
+        """Data has no `cpu`."""
         symbol, expression = relocation.symbol, self._howto(relocation.kind).expression
         if symbol is None:
             return NO_REFERENCE
+        if expression is None and cpu and line.mnemonic in cpu.calls and symbol.name:
+            return self._to(symbol, 0)  # Whatever the type, a call goes to its symbol.
         terms = expression.terms if expression else frozenset()
         if "ANCHOR" in terms:
-            return self._anchored(symbol.address, cpu)
-        is_counted_from_elsewhere = "P" in terms and (
-            cpu is None or not cpu.counts_from_pc(relocation)
-        )
-        is_direct = terms <= _DIRECT_TERMS and not terms.isdisjoint(("S", "L"))
-        if not is_direct or is_counted_from_elsewhere:
-            return Reference(None, symbol.name or None)
-        offset = relocation.addend
-        if cpu and "P" in terms:
-            offset += cpu.pc(address, size) - relocation.address
-        table = self._relocations.symbols.table
+            return self._anchored(symbol.address, cpu, line)
+        if terms <= _DIRECT_TERMS and not terms.isdisjoint(("S", "L")):
+            if "P" not in terms:
+                return self._to(symbol, relocation.addend)
+            if cpu and cpu.counts_from_pc(relocation):
+                ahead = cpu.pc(line.address, line.size) - relocation.address
+                return self._to(symbol, relocation.addend + ahead)
+        return Reference(None, symbol.name or None)
+
+    def _to(self, symbol: Symbol, offset: int) -> Reference:
+        table, name = self._relocations.symbols.table, with_offset(symbol.name, offset)
         if symbol.section is None:
-            target = symbol.address + offset if symbol.is_absolute else None
-            return Reference(target, with_offset(symbol.name, offset))
+            return Reference(symbol.address + offset if symbol.is_absolute else None, name)
         home = self._program.regions.of_section(symbol.section._id)
         found = self._program.reference(table.start_of(symbol._id) + offset, home)
-        if symbol.kind == SymbolKind.SECTION or symbol.name.startswith(table.label_prefixes):
-            return found
-        return found._replace(target_name=with_offset(symbol.name, offset))
+        is_label = symbol.kind == SymbolKind.SECTION or symbol.name.startswith(table.label_prefixes)
+        return found if is_label else found._replace(target_name=name)
 
-    def _anchored(self, address: int, cpu: Cpu | None) -> Reference:
+    def _anchored(self, address: int, cpu: Cpu | None, line: Instruction) -> Reference:
         """The low half of a pair goes where the high half does."""
         for high in self.within(address, 1):
             expression = self._howto(high.kind).expression
             if expression and "ANCHOR" not in expression.terms:
-                return self.reference(high, cpu, address, 0)
+                return self.reference(high, cpu, line._replace(address=address))
         return NO_REFERENCE
 
 

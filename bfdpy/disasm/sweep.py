@@ -30,14 +30,14 @@ class Sweep:
         program, region = self._program, self._region
         stop = min(stop, region.stored_stop)
         while start < stop:
-            content, next_mark = program.content_at(region, start)
-            end = min(stop, next_mark, program.names.following(region, start))
+            content, end = program.run_at(region, start)
+            end = min(end, stop)
             if content is Content.DATA:
                 run = self._data(start, end)
             else:
                 run = self._code(program.cpu(content), start, end)
             first = next(run)
-            yield first._replace(labels=program.names.at(region, start) or first.labels)
+            yield first._replace(labels=first.labels or program.names.at(region, start))
             yield from run
             start = end
 
@@ -96,7 +96,7 @@ class Sweep:
         if not self._program.regions.is_object:  # An image's relocations are applied already.
             return line
         if relocations and not relocated.is_marker(first := relocations[0]):
-            found = relocated.reference(first, cpu, line.address, line.size)
+            found = relocated.reference(first, cpu, line)
             self._pending = max(relocated.field_end(first), line.address + 1), found
         end, found = self._pending
         if line.address >= end:

@@ -9,6 +9,8 @@ from bfdpy.model.tables import SectionTable
 class Content(Enum):
     CODE = auto()
     THUMB = auto()
+    ARM_OR_THUMB = auto()
+    """The file does not say which."""
     DATA = auto()
 
 
@@ -19,6 +21,8 @@ Mark = tuple[int, int, Content]
 class CodeMap:
     stub_suffix = "@stub"
     slot_suffix = "@got"
+    tells_code_from_data = False
+    """Whether the flags of a section say if it holds code. If not, any may."""
 
     def __init__(self, sections: SectionTable) -> None:
         self.sections = sections
@@ -26,7 +30,7 @@ class CodeMap:
 
     def usual_content(self, section: int) -> Content:
         """What a section of code holds before its first mark."""
-        return Content.CODE
+        return Content.ARM_OR_THUMB if self.file.arch.name == "arm" else Content.CODE
 
     def marks(self) -> list[Mark]:
         """Of several at one address, the last holds."""

@@ -26,10 +26,10 @@ _WORD = 4
 
 class ElfCodeMap(CodeMap):
     stub_suffix = "@plt"
+    tells_code_from_data = True
 
     def usual_content(self, section: int) -> Content:
-        is_open = self.file.arch.name == "arm" and not self.holds_stubs(section)
-        return Content.ARM_OR_THUMB if is_open else Content.CODE
+        return Content.CODE if self.holds_stubs(section) else super().usual_content(section)
 
     def marks(self) -> list[Mark]:
         symbols = self.file.symbol_table
@@ -54,7 +54,7 @@ class ElfCodeMap(CodeMap):
         functions = ids[kinds == SymbolKind.FUNCTION].tolist() if is_arm else []
         marks = []
         for id in variables + functions:
-            section, end = symbols.section[id], symbols.address[id] + symbols.size[id]
+            section, end = symbols.section[id], symbols.start_of(id) + symbols.size[id]
             marks.append((section, end, self.usual_content(section)))
         marks += [(symbols.section[id], symbols.address[id], Content.DATA) for id in variables]
         for id in functions:

@@ -10,6 +10,8 @@ _N_ARM_THUMB_DEF = 0x8
 
 
 class MachOCodeMap(CodeMap):
+    tells_code_from_data = True
+
     def marks(self) -> list[Mark]:
         functions = dict(self._arm_functions() if self.file.arch.name == "arm" else ())
         starts, base = sorted(functions), self.file.base_address
@@ -39,7 +41,8 @@ class MachOCodeMap(CodeMap):
 
     def _tagged_starts(self) -> list[int]:
         """Each is stored as the distance from the one before, and the first from the header."""
-        cursor = Cursor(self.file.source, *self.file.table_span("function_starts"), "dataoff")
+        offset, size = self.file.table_span("function_starts")
+        cursor = Cursor(self.file.source, offset, size, "dataoff")
         address, starts = self.file.base_address, []
         while cursor and (distance := cursor.uleb()):
             address += distance

@@ -8,11 +8,14 @@ from bfdpy.model.code_map import CodeMap, Content
 
 _CHAINED = 0x4 << 3  # UNW_FLAG_CHAININFO, in the first byte of x64 unwind information.
 _ARM_FLAG, _ARM_FRAGMENT = 3, 2
+_ARM_UNITS = {"arm": 2, "aarch64": 4}
+_PACKED_LENGTH, _RECORD_LENGTH = 0x7FF, 0x3FFFF
 
 
 class CoffCodeMap(CodeMap):
     stub_suffix = "@thunk"
     slot_suffix = "@iat"
+    tells_code_from_data = True
 
     def usual_content(self, section: int) -> Content:
         """Windows runs only Thumb code on 32-bit ARM."""
@@ -21,14 +24,26 @@ class CoffCodeMap(CodeMap):
 
 class ImageCodeMap(CoffCodeMap):
     def function_starts(self) -> list[int]:
-        starts = self._entries["BeginAddress"][~self._are_fragments]
-        return self._addresses(starts >> 1 << 1 if self.file.arch.name == "arm" else starts)
+        return self._addresses(self._starts[~self._are_fragments])
 
     def function_ends(self) -> list[int]:
-        if self.file.arch.name != "x86_64":
-            return []
-        fragments = self._entries["BeginAddress"][self._are_fragments]
-        return self._addresses(np.setdiff1d(self._entries["EndAddress"], fragments))
+        unit = _ARM_UNITS.get(self.file.arch.name)
+        ends = self._starts + self._arm_lengths() * unit if unit else self._entries["EndAddress"]
+        return self._addresses(ends[~np.isin(ends, self._starts[self._are_fragments])])
+
+    def _arm_lengths(self) -> Array:
+        """An entry holds the length itself, or points to a record that starts with it."""
+        unwind = self._entries["UnwindData"].astype(np.int64)
+        lengths: Array = unwind >> 2 & _PACKED_LENGTH
+        has_record = (unwind & _ARM_FLAG == 0) & (unwind != 0)
+        records = self.file.memory.numbers(unwind[has_record], 4, "UnwindData")
+        lengths[has_record] = records & _RECORD_LENGTH
+        return lengths
+
+    @lazy
+    def _starts(self) -> Array:
+        starts: Array = self._entries["BeginAddress"].astype(np.int64)
+        return starts & ~1 if self.file.arch.name == "arm" else starts
 
     @lazy
     def _entries(self) -> Array:
@@ -38,7 +53,7 @@ class ImageCodeMap(CoffCodeMap):
     def _are_fragments(self) -> Array:
         """Which entries go on with a function that an earlier one began."""
         unwind = self._entries["UnwindData"].astype(np.int64)
-        if self.file.arch.name != "x86_64":
+        if self.file.arch.name in _ARM_UNITS:
             return unwind & _ARM_FLAG == _ARM_FRAGMENT  # type: ignore[no-any-return]
         found: Array = unwind & 1 == 1  # Such an entry points to another entry.
         own = ~found & (unwind != 0)

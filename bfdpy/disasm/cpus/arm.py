@@ -4,6 +4,7 @@ import re
 
 import capstone  # type: ignore[import-untyped]
 
+from bfdpy.codec.arrays import ByteOrder
 from bfdpy.disasm.cpus.base import NUMBER, Cpu, first_operand, last_number, words
 from bfdpy.model.relocations import Relocation
 
@@ -17,6 +18,14 @@ _MEMORY = re.compile(rf"\[(\w+)(?:, (?:#({NUMBER})|(\w+)))?\]")
 _SAVED = words("r4 r5 r6 r7 r8 sb sl fp")
 _WIDE_THUMB = 0xE800  # A halfword from here up is the first of two.
 _WORD = 4
+_ALWAYS = 0xE
+SAMPLE = 256
+
+
+def looks_like_arm(code: bytes, address: int, byteorder: ByteOrder) -> bool:
+    """Most ARM instructions start with the condition "always", and few words of Thumb code do."""
+    conditions = [byte >> 4 for byte in code[0 if byteorder == "big" else _WORD - 1 :: _WORD]]
+    return not address % _WORD and 5 * conditions.count(_ALWAYS) > 2 * len(conditions)
 
 
 class Arm(Cpu):

@@ -1,0 +1,54 @@
+"""Disassemble as whole processes, with bfdpy, llvm-objdump and GNU objdump.
+
+    python -m benchmarks.disassemble FILE[:SYMBOL]...
+
+With a symbol, only that function is shown. The output is thrown away. Times are CPU times.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.measure import milliseconds, print_setting, print_table
+
+RUNS, BUDGET = 3, 3.0
+
+
+def commands(path: str, symbol: str) -> list[list[str]]:
+    llvm = shutil.which("llvm-objdump-19") or "llvm-objdump"
+    return [
+        [sys.executable, "-m", "bfdpy", "disasm", path, *[f"--symbol={symbol}"] * bool(symbol)],
+        [llvm, "-r", path, f"--disassemble-symbols={symbol}" if symbol else "-d"],
+        ["objdump", "-r", path, f"--disassemble={symbol}" if symbol else "-d"],
+    ]
+
+
+def measured(command: list[str]) -> str:
+    times: list[float] = []
+    while len(times) < RUNS and sum(times) < BUDGET:
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            return "fails"
+        times.append(usage.ru_utime + usage.ru_stime)
+    return f"{milliseconds(min(times))} ms, {usage.ru_maxrss >> 10} MB"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("jobs", nargs="+", metavar="FILE[:SYMBOL]")
+    rows = []
+    for job in parser.parse_args().jobs:
+        path, _, symbol = job.partition(":")
+        name = f"{Path(path).name}, {os.path.getsize(path) / 1e6:.2f} MB"
+        rows.append([name, symbol or "all", *map(measured, commands(path, symbol))])
+    print_setting("capstone")
+    print_table(["file", "code", "bfdpy", "llvm-objdump", "objdump"], rows)
+    return int(any(row[2] == "fails" for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
