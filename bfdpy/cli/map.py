@@ -16,7 +16,8 @@ from bfdpy.report.blocks import GAP, Block, Layout, Mapped
 
 _COLOURS = {
     "code": "red",
-    **dict.fromkeys(("rodata", "unwind", "note"), "green"),
+    "rodata": "green",
+    **dict.fromkeys(("metadata", "unwind", "note", "other"), "magenta"),
     **dict.fromkeys(("data", "tls_data", "init_array", "fini_array"), "blue"),
     **dict.fromkeys(("bss", "tls_bss"), "cyan"),
     "debug": "yellow",
@@ -86,13 +87,22 @@ def _rows(layout: Layout) -> Iterator[tuple[Block | None, Block | Mapped | None]
     stored = list(filter(_is_shown, layout.file))
     positions = {block.key: at for at, block in enumerate(stored)}
     done = 0
+
+    def gap_beside(placed: Block | Mapped) -> Block | None:
+        nonlocal done
+        is_gap = placed.kind == GAP if isinstance(placed, Block) else not placed.permissions
+        if not (is_gap and done < len(stored) and stored[done].kind == GAP):
+            return None
+        done += 1
+        return stored[done - 1]
+
     for segment in layout.memory:
-        heading: list[tuple[None, Mapped]] = [(None, segment)]
+        heading = [(gap_beside(segment), segment)]
         for block in filter(_is_shown, segment.blocks):
             at = -1 if block.key is None else positions.get(block.key, -1)
             yield from ((skipped, None) for skipped in stored[done : max(at, 0)])
             yield from heading
-            yield (stored[at] if at >= done else None), block
+            yield (stored[at] if at >= done else gap_beside(block)), block
             done, heading = max(done, at + 1), []
         yield from heading
     yield from ((block, None) for block in stored[done:])
@@ -122,7 +132,8 @@ class _Drawing:
         yield styled(f"{file}memory: {_amount(mapped)}", "bold")
         for stored, placed in _rows(self.layout):
             left = self._stored(stored) if stored else " " * self.left_width
-            arrow = styled(self.glyphs.arrow, "dim") if stored and placed else "  "
+            is_loaded = stored and placed and stored.kind != GAP
+            arrow = styled(self.glyphs.arrow, "dim") if is_loaded else "  "
             if isinstance(placed, Mapped):
                 right = self._segment(placed)
             else:
@@ -149,7 +160,7 @@ class _Drawing:
 
     def _segment(self, segment: Mapped) -> str:
         is_mapped = segment.permissions is not None
-        name = f"{segment.permissions} {escaped(segment.name)}" if is_mapped else "(not mapped)"
+        name = f"{segment.permissions} {escaped(segment.name)}" if is_mapped else "(no segment)"
         name = shortened(name, self.name_width + 2).ljust(self.name_width + 2)
         place = f"{self.glyphs.top if is_mapped else ' '} {segment.address:{self.address_width}x}"
         text = f"{place}  {name} {_amount(segment.size):>{_SIZE}}"

@@ -12,7 +12,16 @@ from bfdpy.model.display import escaped as escaped
 
 Value = TypeVar("Value")
 
-_STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
+_STYLES = {
+    "bold": 1,
+    "dim": 2,
+    "red": 31,
+    "green": 32,
+    "yellow": 33,
+    "blue": 34,
+    "magenta": 35,
+    "cyan": 36,
+}
 _ROWS_PER_BLOCK = 2000  # Each block is aligned by itself, so that a long table starts at once.
 _WIDEST_CELL = 48
 _PATIENCE = 1.0
@@ -46,13 +55,15 @@ def _print_aligned(columns: Mapping[str, Sequence[Any]]) -> None:
     texts = {name: [cell(name, each) for each in cells] for name, cells in columns.items()}
     texts = {name: cells for name, cells in texts.items() if any(cells)}
     sides = [
-        "right" if any(type(each) is int for each in columns[name]) else "left" for name in texts
+        "right" if any(type(each) in (int, float) for each in columns[name]) else "left"
+        for name in texts
     ]
     for name in list(texts)[:-1]:  # One very long name should not push every row aside.
         texts[name] = [shortened(text, _WIDEST_CELL) for text in texts[name]]
-    table = tabulate(texts, "keys", "plain", disable_numparse=True, colalign=sides)
-    heading, _, rows = table.partition("\n")
-    print(styled(heading, "dim"), rows, sep="\n")
+    rows = [tuple(texts), *zip(*texts.values(), strict=True)]
+    table = tabulate(rows, tablefmt="plain", disable_numparse=True, colalign=sides)
+    heading, _, body = table.partition("\n")
+    print(styled(heading, "dim"), body, sep="\n")
 
 
 def shortened(text: str, width: int) -> str:

@@ -50,5 +50,5 @@ def _breakdown(options: argparse.Namespace, binary: bfdpy.Binary) -> Facts:
 def _render(facts: Facts) -> None:
     found, total = facts["sizes"], facts["total"] or 1
     columns = {key: [each[key] for each in found] for key in ("size", "file_size")}
-    columns["share"] = [f"{each['size'] / total:6.1%}" for each in found]
+    columns["share"] = [each["size"] / total for each in found]
     print_table(columns | {key: [each[key] for each in found] for key in ("section", "name")})

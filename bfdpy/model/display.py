@@ -24,6 +24,8 @@ def cell(column: str, value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, int):
         return hex(value) if column in _HEXADECIMAL else str(value)
+    if isinstance(value, float):
+        return f"{value:.1%}"
     if isinstance(value, bytes):
         return value.hex()
     if isinstance(value, Item):

@@ -42,7 +42,7 @@ class Part:
     @property
     def size(self) -> int:
         """That of `data`."""
-        return self.layout().size
+        return self.layout(discard_certificate=True).size
 
     @property
     def edited(self) -> bool:

@@ -55,8 +55,7 @@ def layout_of(binary: Binary) -> Layout:
     file = _with_gaps(blocks, 0, binary.native.content.size)
     if not binary.segments:
         return Layout(file, _unplaced(sections))
-    headers = [block for block in file if block.kind == HEADER]
-    return Layout(file, list(_mapped(binary, sections, headers)))
+    return Layout(file, list(_mapped(binary, sections, file)))
 
 
 def file_spans(binary: Binary) -> Iterator[Span]:
@@ -78,22 +77,26 @@ def _with_gaps(blocks: Iterable[Block], start: int, end: int) -> list[Block]:
     return found + [Block("", GAP, start, end - start)] * (end > start)
 
 
-def _mapped(binary: Binary, sections: list[Section], headers: list[Block]) -> Iterator[Mapped]:
+def _mapped(binary: Binary, sections: list[Section], file: list[Block]) -> Iterator[Mapped]:
+    """What has no address of its own is mapped too, if a segment's bytes include it."""
     table, reached = binary.sections.table, None
     loaded = [
         Block(each.name, each.kind, each.address, each.size, key)
         for key, (id, each) in enumerate(zip(table.ids, sections, strict=True))
         if table.takes_memory(id)
     ]
+    placed = {None, *(block.key for block in loaded)}
+    others = [block for block in file if block.key not in placed]
     for segment in sorted(binary.segments, key=lambda segment: segment.address):
         start, size, offset = segment.address, segment.size, segment.file_offset
         if reached is not None and start > reached:
             yield Mapped("", None, reached, start - reached, [])
         reached = max(reached or 0, start + size)
-        inside = (each for each in headers if 0 <= each.start - offset < segment.file_size)
+        inside = (each for each in others if 0 <= each.start - offset < segment.file_size)
         moved = [each._replace(start=each.start - offset + start) for each in inside]
         blocks = _with_gaps([*loaded, *moved], start, start + size)
-        yield Mapped(segment.name, segment.permissions, start, size, blocks)
+        is_blank = all(block.kind == GAP for block in blocks)
+        yield Mapped(segment.name, segment.permissions, start, size, [] if is_blank else blocks)
 
 
 def _unplaced(sections: list[Section]) -> list[Mapped]:

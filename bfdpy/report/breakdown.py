@@ -17,6 +17,8 @@ class Size(NamedTuple):
     file_size: int
     section: str | None = None
     """That of a symbol."""
+    is_estimate: bool = False
+    """Whether it is only the distance to the next symbol, and so may be too large."""
 
 
 def sizes_by(binary: Binary, by: str = "section") -> list[Size]:
@@ -47,12 +49,12 @@ def symbol_sizes(binary: Binary) -> dict[int, list[Size]]:
     found: dict[int, list[Size]] = {}
     reached: dict[int, int] = {}
     names, limits, stored = table.name, sections.size, sections.file_size
-    columns = (column[order].tolist() for column in (ids, homes, offsets, extents))
-    for id, home, offset, extent in zip(*columns, strict=True):
+    columns = (column[order].tolist() for column in (ids, homes, offsets, extents, is_guessed))
+    for id, home, offset, extent, is_estimate in zip(*columns, strict=True):
         start, end = max(offset, reached.get(home, 0)), min(offset + extent, limits[home])
         if end > start:
             reached[home] = end
             in_file = max(min(end, stored[home]) - start, 0)
-            size = Size(names[id], end - start, in_file, sections.name[home])
+            size = Size(names[id], end - start, in_file, sections.name[home], is_estimate)
             found.setdefault(home, []).append(size)
     return found

@@ -12,13 +12,13 @@ const COLOURS = [
   ["bss", "zero-filled", ["bss", "tls_bss"]],
   ["tables", "tables", ["metadata", "unwind", "note", "other"]],
   ["debug", "debug data", ["debug"]],
-  ["header", "headers and the format's own", ["header"]],
+  ["header", "headers and linker data", ["header"]],
   ["gap", "gap", ["gap"]],
 ];
 const colourOf = (kind) => COLOURS.find(([, , kinds]) => kinds.includes(kind))[0];
 
 const PADDING = 256; // A smaller gap only aligns what follows, and is drawn as a line.
-const ROW = 18, TALLEST = 110, TITLE = 19, SYMBOL_LINE = 13;
+const ROW = 18, TALLEST = 110, TITLE = 19, LINE = 13;
 
 let binary = null; // The one that is shown.
 let opened = null; // The section that fills the treemap.
@@ -39,7 +39,8 @@ function add(parent, tag, classes, text = "") {
 }
 
 function describe(element, item, ...details) {
-  tips.set(element, [item.name || "gap", `${item.size.toLocaleString("en")} bytes`, ...details]);
+  const size = `${item.size.toLocaleString("en")} bytes${item.estimate ? " to the next symbol" : ""}`;
+  tips.set(element, [item.name || "gap", size, ...details]);
   if (item.key != null) element.dataset.key = item.key;
 }
 
@@ -66,27 +67,44 @@ function drawLayout() {
   byId("file-heading").textContent = `File: ${amount(total(binary.file))}`;
   byId("memory-heading").textContent = `Memory: ${amount(total(inUse))}`;
   for (const id of ["file", "memory", "ribbons"]) byId(id).replaceChildren();
+  const [lastBlock, lastSegment] = [binary.file.at(-1), binary.memory.at(-1)];
+  byId("file").style.setProperty("--digits", `${lastBlock?.start.length}ch`);
+  byId("memory").style.setProperty("--digits", `${lastSegment?.address.length}ch`);
   for (const block of binary.file) addBlock(byId("file"), block, largest);
   for (const segment of binary.memory) {
     const element = add(byId("memory"), "div", segment.permissions ? "segment" : "segment unmapped");
-    const name = segment.permissions ? `${segment.permissions} ${segment.name}` : "not mapped";
+    const name = segment.permissions ? `${segment.permissions} ${segment.name}` : "no segment";
     addRow(add(element, "div", "title"), segment.address, name, segment.size);
     for (const block of segment.blocks) addBlock(element, block, largest);
   }
-  drawRibbons();
+  const keyed = (id) => [...byId(id).querySelectorAll("[data-key]")];
+  const placed = new Map(keyed("memory").map((element) => [element.dataset.key, element]));
+  const stored = keyed("file").filter((element) => placed.has(element.dataset.key));
+  const pairs = stored.map((element) => [element, placed.get(element.dataset.key)]);
+  level(pairs);
+  drawRibbons(pairs);
 }
 
-function drawRibbons() {
+// Lower the file's blocks to their places in memory, as far as both are in the same order.
+function level(pairs) {
+  const tops = pairs.map((pair) => pair.map((each) => each.getBoundingClientRect().top));
+  const limits = tops.map(([stored, placed]) => placed - stored);
+  for (let at = limits.length - 2; at >= 0; at--) limits[at] = Math.min(limits[at], limits[at + 1]);
+  let lowered = 0;
+  for (const [at, [stored]] of pairs.entries()) {
+    stored.style.marginTop = `${Math.max(limits[at] - lowered, 0)}px`;
+    lowered = Math.max(lowered, limits[at]);
+  }
+}
+
+function drawRibbons(pairs) {
   const svg = byId("ribbons");
   const { top, width } = svg.getBoundingClientRect();
   const edges = (element) => {
     const box = element.getBoundingClientRect();
     return [box.top - top, box.bottom - top - 1];
   };
-  const keyed = (id) => [...byId(id).querySelectorAll("[data-key]")];
-  const stored = new Map(keyed("file").map((element) => [element.dataset.key, element]));
-  const pairs = keyed("memory").filter((element) => stored.has(element.dataset.key));
-  const ends = pairs.map((each) => [each, edges(stored.get(each.dataset.key)), edges(each)]);
+  const ends = pairs.map(([stored, placed]) => [placed, edges(stored), edges(placed)]);
   const half = width / 2;
   for (const [element, [a, b], [c, d]] of ends) {
     const path = svg.appendChild(document.createElementNS(svg.namespaceURI, "path"));
@@ -132,9 +150,10 @@ function addTile(parent, classes, [item, left, top, width, height], whole, withi
     tile.style[side] = `${value}px`;
   }
   if (width > 44 && height > 15) {
-    const label = add(tile, "div", "label", `${item.name} ${amount(item.size).replace(" ", "\u00a0")}`);
-    const lines = Math.min(Math.floor((height - 2) / SYMBOL_LINE), 4);
-    if (classes !== "section") label.style.maxHeight = `${lines * SYMBOL_LINE + 1}px`;
+    const size = (item.estimate ? "\u2264" : "") + amount(item.size).replace(" ", "\u00a0");
+    const label = add(tile, "div", "label", `${item.name} ${size}`);
+    const lines = Math.min(Math.floor((height - 2) / LINE), 4);
+    label.style.maxHeight = `${lines * LINE + 3}px`;
   }
   describe(tile, item, `${((100 * item.size) / whole).toFixed(1)}% of ${within}`);
   return tile;
@@ -193,7 +212,7 @@ function point(event) {
 }
 
 for (const [colour, meaning] of COLOURS) add(byId("legend"), "li", colour, meaning);
-for (const each of binaries) add(byId("picker"), "option", "", each.name);
+for (const each of binaries) add(byId("picker"), "option", "", each.name.replace(/^[^(]*\//, ""));
 byId("picker").hidden = binaries.length < 2;
 byId("picker").onchange = (event) => show(event.target.selectedIndex);
 byId("back").onclick = () => zoom(null);

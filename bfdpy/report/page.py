@@ -54,7 +54,8 @@ def _symbols(sizes: list[Size], total: int) -> Iterator[dict[str, Any]]:
     """The largest by name, and the rest together."""
     sizes = sorted(sizes, key=lambda each: -each.size)
     for each in sizes[:_SYMBOLS_PER_SECTION]:
-        yield {"name": demangle(each.name)[:_LONGEST_NAME], "size": each.size}
+        name = demangle(each.name)[:_LONGEST_NAME]
+        yield {"name": name, "size": each.size, "estimate": each.is_estimate}
     if small := sizes[_SYMBOLS_PER_SECTION:]:
         size = sum(each.size for each in small)
         yield {"name": f"{len(small):,} smaller symbols", "size": size, "rest": True}

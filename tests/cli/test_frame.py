@@ -1,67 +1,153 @@
+"""What every command has in common."""
+
+import json
+import random
 import re
+import shlex
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-import bfdpy
-from bfdpy.cli import main
+from benchmarks.oracles.commands import output_of
+from benchmarks.sweep_command import LOOKS
+from bfdpy.cli import make_parser
+from bfdpy.cli.commands import COMMANDS
+from tests.cli.inputs import (
+    FORMATS,
+    HOSTILE,
+    IMAGES,
+    archive_of,
+    as_json,
+    hostile,
+    in_terminal,
+    saved,
+    succeed,
+    universal,
+)
 from tests.containers.inputs import FIRST, compiled, write
 from tests.toolchain import run
 
-
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+BFDPY = (Path(sys.executable), "-m", "bfdpy")
 
 
-@pytest.mark.parametrize("format", ["elf", "coff", "macho"])
-def test_info_summarises_an_object(format, tmp_path, capsys):
-    write(tmp_path, a_o=compiled(FIRST, format))
-    assert main(["info", "a.o"]) == 0
-    output = capsys.readouterr().out
-    assert output.startswith(f"a.o: {format} object, x86_64, 64-bit, little-endian\n")
-    assert re.search(r"sections .*text", output)
+@pytest.mark.parametrize("command", LOOKS)
+def test_each_look_takes_objects_images_and_containers(command):
+    files = [saved(format + ".o", compiled(FIRST, format)) for format in FORMATS]
+    files += [saved(format, make()) for format, make in IMAGES.items()]
+    files.append(saved("fat.a", universal(lambda arch: archive_of("macho", arch))))
+    assert "fat.a(arm64)(second.o)" in succeed(*command.split(), *files)
+    names = [entry["file"] for entry in as_json(*command.split(), *files)]
+    assert names[:6] == list(map(str, files[:6]))
+    assert names[-1] == "fat.a(arm64)(second.o)"
 
 
-def test_info_looks_inside_containers(capsys):
-    archive = bfdpy.Archive.new()
-    archive.add("a.o", compiled(FIRST, "macho", "aarch64"))
-    archive.add("notes", b"text")
-    bfdpy.Universal.new([archive]).save("fat.a")
-    assert main(["info", "fat.a"]) == 0
-    assert [line for line in capsys.readouterr().out.splitlines() if line.startswith("fat.a")] == [
-        "fat.a: universal file for arm64",
-        "fat.a(arm64): darwin archive, 2 members",
-        "fat.a(arm64)(a.o): macho object, aarch64, 64-bit, little-endian",
-    ]
+def test_arch_chooses_a_slice():
+    saved("fat.o", universal())
+    assert [x["file"] for x in as_json("sections", "fat.o", "--arch", "arm64")] == ["fat.o(arm64)"]
+    status, output, errors = output_of("sections", "--json", "fat.o", "--arch", "ppc")
+    assert (status, json.loads(output)) == (1, [])
+    assert errors == "bfdpy: fat.o has no slice named 'ppc'\n"
 
 
-def test_names_cannot_drive_the_terminal(capsys):
-    binary = bfdpy.new("elf", "x86_64")
-    binary.sections.add("\x1b[2J\n\udcff\u202eé", b"1")
-    archive = bfdpy.Archive.new()
-    archive.add("\x1b]0;title\a", binary)
-    archive.save("a.a")
-    assert main(["info", "a.a", "missing\x1b"]) == 1
-    output = "".join(capsys.readouterr())
-    assert r"\x1b[2J\n\udcff\u202eé" in output
-    assert output.replace("\n", "").isprintable()
+@pytest.mark.parametrize("command", [*LOOKS, "nm", "ar list", "check", "diff a.o"])
+def test_names_cannot_drive_the_terminal(command):
+    saved("a.o", compiled(FIRST))
+    _, output, errors = output_of(*command.split(), saved("\x1b[2J.a", hostile()))
+    assert re.sub("[\n\t]", "", output + errors).isprintable()
+    assert "\\x1b" in output or command == "diff a.o"
 
 
-def test_a_bad_file_gets_one_line_and_the_rest_are_shown(tmp_path, capsys):
+def test_json_keeps_names_exactly():
+    (entry,) = as_json("sections", saved("a.a", hostile()))
+    assert HOSTILE in [section["name"] for section in entry["sections"]]
+
+
+@pytest.mark.parametrize("command", ["info", "symbols", "nm", "size", "check", "map", "strip"])
+def test_a_bad_file_gets_one_line_and_the_rest_go_on(command, tmp_path):
     write(tmp_path, a_txt=b"plain text", cut_o=compiled(FIRST)[:20], good_o=compiled(FIRST))
     bad = ["missing", ".", "a.txt", "cut.o"]
-    assert main(["info", *bad, "good.o"]) == 1
-    output, errors = capsys.readouterr()
-    assert [line.split(": ")[:2] for line in errors.splitlines()] == [
-        ["bfdpy", name] for name in bad
-    ]
-    assert "good.o: elf object" in output
+    status, output, errors = output_of(command, *bad, "good.o")
+    assert status == 1
+    assert [line.split(": ")[:2] for line in errors.splitlines()] == [["bfdpy", x] for x in bad]
+    assert "good.o" in output or Path("good.o").read_bytes() != compiled(FIRST)
 
 
-def test_it_runs_as_a_module_on_an_ascii_terminal(tmp_path):
-    (tmp_path / "é.o").write_bytes(compiled(FIRST))
-    command = (Path(sys.executable), "-m", "bfdpy")
-    assert r"\xe9.o: elf" in run(*command, "info", "é.o", env={"PYTHONIOENCODING": "ascii"})
-    assert "usage: bfdpy" in run(*command, status=2)
+@pytest.mark.parametrize("kind", [*FORMATS, *(f"{format} image" for format in IMAGES)])
+def test_damage_never_gives_a_traceback(kind):
+    format, _, is_image = kind.partition(" ")
+    original, chance = IMAGES[format]() if is_image else compiled(FIRST, format), random.Random(8)
+    saved("whole", original)
+    for _ in range(8):
+        data = bytearray(original)
+        for _ in range(6):
+            data[chance.randrange(-min(len(data), 700), min(len(data), 700))] = chance.randrange(
+                256
+            )
+        saved("damaged", bytes(data))
+        for command in (*LOOKS, "nm -a", "check", "diff whole", "map -o page"):
+            status, _, errors = output_of(*command.split(), "damaged")
+            assert not status or errors or command == "diff whole"
+
+
+def test_every_example_parses():
+    parser = make_parser()
+    for name, command in COMMANDS.items():
+        for example in command.examples:
+            assert parser.parse_args(shlex.split(example.partition(" > ")[0])).command == name
+
+
+def test_help_shows_examples_and_misuse_gets_one_line(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        make_parser(["edit"]).parse_args(["edit", "--help"])
+    assert "examples:\n  bfdpy edit libfoo.so" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="2"):
+        make_parser(["edit"]).parse_args(["edit", "a", "--write", "0", "xyz"])
+    assert capsys.readouterr().err == (
+        "bfdpy edit: --write takes HEX, not 'xyz' (see bfdpy edit --help)\n"
+    )
+
+
+def test_it_runs_as_a_module_on_an_ascii_terminal_and_reads_a_pipe():
+    saved("é.o", compiled(FIRST))
+    with open("é.o") as file:
+        output = run(*BFDPY, "info", "é.o", "-", env={"PYTHONIOENCODING": "ascii"}, stdin=file)
+    assert r"\xe9.o: elf" in output
+    assert "<stdin>: elf" in output
+
+
+def test_a_closed_pipe_ends_it_quietly():
+    command = [*BFDPY, "dump", *[saved("a.so", IMAGES["elf"]())] * 100]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_a_terminal_gets_aligned_columns_and_colour_unless_refused():
+    saved("a.a", hostile())
+    coloured, plain = in_terminal("symbols", "a.a"), in_terminal("symbols", "a.a", NO_COLOR="1")
+    assert coloured != plain == re.sub(r"\x1b\[\d+m", "", coloured)
+    assert plain.replace("\n", "").isprintable()
+    _, heading, *rows = plain.splitlines()
+    assert {row.index("global") for row in rows} == {heading.index("binding")}
+
+
+def test_long_work_shows_progress_beside_redirected_output():
+    files = [saved("a.o", compiled(FIRST))] * 3
+    script = "bfdpy.cli.output._PATIENCE = 0"
+    assert "0/3" in in_terminal("size", *files, script=script, output=subprocess.DEVNULL)
+
+
+def test_bash_completes_commands_flags_and_paths():
+    Path("script").write_text(succeed("completion", "bash"))
+    Path("library.so").touch()
+
+    def offers(*words):
+        line = f"COMP_WORDS=(bfdpy {' '.join(words)}); COMP_CWORD={len(words)}"
+        return run("bash", "-c", f'. ./script; {line}; _shtab_bfdpy; echo "${{COMPREPLY[@]}}"')
+
+    assert "segments" in offers("se")
+    assert "--add-rpath" in offers("edit", "--add")
+    assert "library.so" in offers("info", "lib")

@@ -29,7 +29,7 @@ def nm_table(file: "ElfFile", dynamic: bool) -> NmTable:
     binding, type = info >> 4, info & 0xF
     is_common = (symbols.array("st_shndx")[ids] == elf.SHN_COMMON) | (type == elf.STT_COMMON)
     is_undefined, is_weak = homes == UNDEFINED, binding == elf.STB_WEAK
-    is_object = (type == elf.STT_OBJECT) | (type == elf.STT_TLS) | (type == elf.STT_COMMON)
+    is_object = (type == elf.STT_OBJECT) | (type == elf.STT_COMMON)
     is_global = binding != elf.STB_LOCAL
     rules = [
         (is_undefined & is_weak, np.where(is_object, "v", "w")),

@@ -1,0 +1,61 @@
+"""Time the command as a whole process: `info` against importing LIEF, and `nm` against llvm-nm."""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import bfdpy
+from benchmarks import corpus
+from benchmarks.measure import best_time, milliseconds, print_setting, print_table
+
+INFO_LIMIT, NM_LIMIT = 0.5, 4.0
+BFDPY = [sys.executable, "-m", "bfdpy"]
+
+
+def seconds(commands: list[list[object]], runs: int) -> list[float]:
+    """The best time on the clock for each. They take turns, so that a busy spell hits all."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "check": True}
+    actions = [partial(subprocess.run, list(map(str, each)), **quiet) for each in commands]
+    rounds = [[best_time(each, time.perf_counter, runs=1) for each in actions] for _ in range(runs)]
+    return list(map(min, zip(*rounds, strict=True)))
+
+
+def row(job: str, ours: list[object], theirs: list[object], limit: float, runs: int) -> list[str]:
+    one, other = seconds([ours, theirs], runs)
+    verdict = f"{limit}x" + ("" if one / other <= limit else " MISSED")
+    return [job, milliseconds(one), milliseconds(other), f"{one / other:.2f}x", verdict]
+
+
+def symbol_count(path: Path) -> int:
+    return sum(len(binary.symbols) for binary in bfdpy.open(path).binaries())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    corpus.add_arguments(parser)
+    parser.add_argument("--largest", type=int, default=5, help="how many libraries nm gets")
+    parser.add_argument("--runs", type=int, default=7)
+    options = parser.parse_args()
+    paths = sorted(corpus.selected(options), key=lambda path: path.stat().st_size)
+    nm = shutil.which("llvm-nm-19") or "llvm-nm"
+    print_setting("lief", "numpy")
+    rows, lief = [], [sys.executable, "-c", "import lief"]
+    for format in ("elf", "pe", "macho"):
+        for path in [each for each in paths if corpus.format_of(each) == format][:1]:
+            rows.append(
+                row(f"info, {format}", [*BFDPY, "info", path], lief, INFO_LIMIT, options.runs)
+            )
+    counts = {path: symbol_count(path) for path in paths}
+    for path in [each for each in reversed(paths) if counts[each] > 1000][: options.largest]:
+        job = f"nm {path.name}, {counts[path]:,} symbols"
+        rows.append(row(job, [*BFDPY, "nm", path], [nm, path], NM_LIMIT, options.runs))
+    print_table(["job", "bfdpy, ms", "peer, ms", "time taken", "limit"], rows)
+    return int(any("MISSED" in each[-1] for each in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
