@@ -67,7 +67,8 @@ def builds():
             ["-fPIE", "-fPIC", *["-fno-pic"] * (arch == "i386")] if source == "elf" else ["-fPIC"]
         )
         for compiler, level, model in product(compilers, ("-O0", "-O2"), models):
-            yield compiler, source, arch, [level, model, "-gdwarf", "-fcommon"]
+            if (compiler, model) != ("zig", "-fno-pic"):  # Zig refuses that for Linux.
+                yield compiler, source, arch, [level, model, "-gdwarf", "-fcommon"]
 
 
 def zlib_archive(build, sources, folder):
