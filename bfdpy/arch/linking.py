@@ -31,6 +31,18 @@ class Branch(NamedTuple):
     """Whether it needs the thunk to reach the other instruction set."""
 
 
+class LazyBinding(NamedTuple):
+    """An ELF procedure linkage table, whose first call of each function goes to the loader."""
+
+    header: Stub
+    """Its target is the start of the table of slots."""
+    entry: Stub
+    """Its target is its slot."""
+    first_call: tuple[int, int, int] | None = None
+    """Where an entry has the code that its slot first points to, that code's field for the
+    entry's number, and its field for the way to the header. None if slots point to the header."""
+
+
 class Pattern(NamedTuple):
     size: int
     bytes: dict[int, int]
@@ -73,6 +85,7 @@ class Linking:
     nop: bytes
     jump_through_slot: Stub
     """For an image with a fixed address. Its target is the slot."""
+    lazy_binding: LazyBinding | None = None
     branches: Mapping[str, Branch] = field(default_factory=dict)
     """By relocation kind."""
     got_rewrites: tuple[Rewrite, ...] = ()

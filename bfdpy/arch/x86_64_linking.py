@@ -1,6 +1,6 @@
 """x86-64: psABI appendix B, "Linker Optimization", and the TLS transitions of its section 11."""
 
-from bfdpy.arch.linking import Linking, Rewrite, Stub, pattern
+from bfdpy.arch.linking import LazyBinding, Linking, Rewrite, Stub, pattern
 
 _FIELD, _CALL = "@ .. .. .. ..", "! .. .. .. .."
 _LOAD_TP = "64 48 8b 04 25 00 00 00 00"  # mov %fs:0, %rax
@@ -62,11 +62,24 @@ _TLS = (
     Rewrite("tls_desc_call", pattern("ff 10"), pattern("66 90"), "none", is_required=True),
 )
 
+_LAZY = LazyBinding(
+    # push slots+8(%rip); jmp *slots+16(%rip)
+    Stub(
+        bytes.fromhex("ff35 00000000 ff25 00000000 0f1f4000"),
+        ((2, "pcrel32", 8 - 4), (8, "pcrel32", 16 - 4)),
+        16,
+    ),
+    # jmp *slot(%rip); push $number; jmp header
+    Stub(bytes.fromhex("ff25 00000000 68 00000000 e9 00000000"), ((2, "pcrel32", -4),), 16),
+    first_call=(6, 7, 12),
+)
+
 LINKING = {
     64: Linking(
         nop=b"\x90",
         # jmp *slot(%rip)
         jump_through_slot=Stub(bytes.fromhex("ff25 00000000 6690"), ((2, "pcrel32", -4),), 8),
+        lazy_binding=_LAZY,
         got_rewrites=_GOT,
         tls_rewrites=_TLS,
         counts_from_field_end=True,

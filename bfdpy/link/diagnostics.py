@@ -7,8 +7,9 @@ import numpy as np
 
 from bfdpy.codec.arrays import Array, groups
 from bfdpy.link.job import Job
+from bfdpy.link.tables import IMPORTED
 from bfdpy.model.demangle import demangle
-from bfdpy.model.kinds import ABSOLUTE, UNDEFINED, Binding, SectionFlag, SectionKind, SymbolKind
+from bfdpy.model.kinds import UNDEFINED, Binding, SectionFlag, SectionKind, SymbolKind
 
 _SHOWN_REFERENCES = 3
 _DETAILED = 50
@@ -19,7 +20,7 @@ _LONGEST_GUESS = 200
 
 def report_duplicates(job: Job, winners: Array, rivals: Array) -> None:
     symbols = job.symbols
-    is_same = (symbols.section[winners] == ABSOLUTE) & (symbols.section[rivals] == ABSOLUTE)
+    is_same = symbols.section[winners] == symbols.section[rivals]
     is_same &= symbols.offset[winners] == symbols.offset[rivals]
     winners, rivals = winners[~is_same], rivals[~is_same]
     for winner, rows in groups(winners):
@@ -63,16 +64,26 @@ def report_mismatched_tls(job: Job) -> None:
     """A thread-local variable and an ordinary one cannot stand in for each other."""
     symbols, relocations = job.symbols, job.relocations
     is_tls = job.by_symbol(job.sections.having(SectionFlag.TLS), False)
+    is_known, imports = symbols.section >= 0, (symbols.section == IMPORTED).nonzero()[0]
+    is_tls[imports] = symbols.kind[imports] == SymbolKind.TLS
+    is_known[imports] = symbols.kind[imports] != SymbolKind.NONE
     wants_tls = job.is_kind(job.kinds_using("TP", "DTP", "G_TP", "G_GD", "G_DESC"))
     wants_plain = job.is_kind(job.kinds_using("S", "G")) & ~wants_tls
     is_wrong = np.where(is_tls[relocations.symbol], wants_plain, wants_tls)
-    rows = (is_wrong & (symbols.section[relocations.symbol] >= 0)).nonzero()[0]
+    rows = (is_wrong & is_known[relocations.symbol]).nonzero()[0]
     for id, within in list(groups(relocations.symbol[rows]))[:_DETAILED]:
         problem = "is thread-local, but is not used" if is_tls[id] else "is wrongly used"
         job.errors.append(
             f"{_shown(job.symbol_name(id))} {problem} as a thread-local variable"
             f"\n  defined at {_place(job, id)}{_references(job, rows[within])}"
         )
+
+
+def report_references(job: Job, rows: Array, problem: str) -> None:
+    """An error for each symbol of those relocations. `problem` has {} in place of its name."""
+    for count, (id, within) in enumerate(groups(job.relocations.symbol[rows])):
+        details = _references(job, rows[within]) if count < _DETAILED else ""
+        job.errors.append(problem.format(_shown(job.symbol_name(id))) + details)
 
 
 def _shown(name: str) -> str:
@@ -82,6 +93,8 @@ def _shown(name: str) -> str:
 
 def _place(job: Job, symbol: int) -> str:
     section, symbols = job.symbols.section[symbol], job.symbols
+    if section == IMPORTED and symbols.name[symbol] in job.imports:
+        return job.imports[symbols.name[symbol]].binary.name
     if section < 0:
         return job.file_name(symbols.file[symbol])
     return job.describe(section, symbols.offset[symbol])

@@ -57,6 +57,8 @@ class Job:
 
         self.objects: list[Object] = []
         self.libraries: list[Library] = []
+        self.names_images = False
+        """Whether an input is a linked image. This is known before any input is chosen."""
         self.archive_indexes: list[dict[str, Member]] = []
         self.groups: list[Group] = []
         self.sections = Sections()

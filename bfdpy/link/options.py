@@ -3,13 +3,16 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bfdpy.codec.arrays import Buffer
 from bfdpy.errors import InvalidValueError
 from bfdpy.model import checks
 from bfdpy.model.binary import Binary
 from bfdpy.model.document import Document
+
+if TYPE_CHECKING:
+    from bfdpy.link.script.versions import Version
 
 Path = str | os.PathLike[str]
 Linkable = Path | Buffer | Document
@@ -78,6 +81,32 @@ class Options:
     bind_now: bool = False
     """Have the loader bind every function at the start, not at its first call."""
 
+    # Only ELF has these.
+    version_scripts: Sequence[Path] = ()
+    """Each is a path, or the text itself."""
+    versions: "Sequence[Version]" = ()
+    """What the VERSION commands of `scripts` say."""
+    dynamic_lists: Sequence[Path] = ()
+    """Files of `dynamic_symbols`, which also have a library keep its other symbols to itself."""
+    dynamic_symbols: Sequence[str] = ()
+    """A program exports these, and a library lets others replace them whatever `symbolic` says."""
+    unexported_archives: Sequence[str] = ()
+    """File names of archives whose members export nothing, or "ALL"."""
+    symbolic: str | None = None
+    """A library uses its own "functions", or "all" its own symbols, even if others define them."""
+    check_libraries: bool | None = None
+    """Whether what the libraries refer to has to exist. By default, when linking a program."""
+    text_relocations: bool = False
+    """Let the loader patch read-only sections."""
+    hash_style: str = "gnu"
+    rpaths_inherited: bool = False
+    """The `rpaths` serve the libraries' libraries too: DT_RPATH in place of DT_RUNPATH."""
+    loader_flags: Sequence[str] = ()
+    """Bits of DT_FLAGS_1 by GNU ld's names, such as "nodelete"."""
+    init: str = "_init"
+    fini: str = "_fini"
+    """What the loader calls first and last, if they exist."""
+
     address: int | None = None
     """Where the image starts."""
     section_starts: Mapping[str, int] = field(default_factory=dict)
@@ -106,6 +135,8 @@ class Options:
 
 _CHOICES = {
     "strip": (None, "debug", "all"),
+    "symbolic": (None, "functions", "all"),
+    "hash_style": ("gnu", "sysv", "both"),
     "target2": ("got-rel", "rel", "abs"),
     "build_id": (False, True, "sha1", "md5", "sha256"),
 }

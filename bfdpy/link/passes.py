@@ -33,6 +33,7 @@ def run(inputs: list[Input], options: Options) -> Binary:
     first = files.first_binary(opened)
     is_usual = options.arch is None or named_arch(options.arch).name == first.arch.name
     job = Job(options, first.arch if is_usual else named_arch(str(options.arch)))
+    job.names_images = any(isinstance(each, Binary) and each.kind != "object" for each, _ in opened)
     output = output_for(job, first)
     _load(job, output, opened)
     if not isinstance(output, ImageOutput):

@@ -108,6 +108,7 @@ class _Selection:
             for name in self.output.exports_of(library):
                 job.imports.setdefault(name, library)
                 self.defined.add(name)
+            self.wanted += self.output.imports_of(library)
             job.libraries.append(library)
 
     def add_object(self, position: int, object: Object) -> None:

@@ -46,8 +46,9 @@ def add_slots(job: Job, section: int, targets: Array, kinds: tuple[str, ...]) ->
     return job.symbols.append(len(targets), section=section, offset=offsets)
 
 
-def make_got(job: Job, name: str) -> int:
-    got = job.add_section(name, SectionKind.DATA, 0, alignment=job.arch.bits // 8)
+def make_got(job: Job, name: str, reserved: int = 0) -> int:
+    """The slots follow `reserved` bytes."""
+    got = job.add_section(name, SectionKind.DATA, reserved, alignment=job.arch.bits // 8)
     for term, kinds in SLOT_TERMS.items():
         if len(rows := job.is_kind(job.kinds_using(term)).nonzero()[0]):
             users = job.relocations.symbol[rows]

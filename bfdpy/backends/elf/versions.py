@@ -1,12 +1,13 @@
 """Symbol versions: `binary.native.versions`. LSB Core, "Symbol Versioning"."""
 
 import weakref
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, NamedTuple
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import schemas
 from bfdpy.backends.elf.hashes import sysv_hash
+from bfdpy.backends.elf.schemas import Shape
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import Record, Schema, layout, pack
 from bfdpy.errors import NotFoundError, UnsupportedError
@@ -168,35 +169,65 @@ class Versions:
         else:
             self.by_index[index] = version
 
-    # Writing
 
-    def encode_needs(self, offset_of: Callable[[str], int]) -> tuple[bytes, int]:
-        """The list, and how many libraries are in it."""
-        outer, inner = schemas.verneed(*self._opened.shape), schemas.vernaux(*self._opened.shape)
-        outer_size, inner_size = layout(outer).size, layout(inner).size
-        libraries, parts = list(self.needed), []
-        for library in libraries:
-            versions = [item for item in self.by_index.items() if item[1].library == library]
-            size = outer_size + inner_size * len(versions)
-            parts.append(
-                pack(
-                    outer,
-                    vn_version=elf.EV_CURRENT,
-                    vn_cnt=len(versions),
-                    vn_file=offset_of(library),
-                    vn_aux=outer_size,
-                    vn_next=0 if library == libraries[-1] else size,
-                )
+def encode_needs(
+    shape: Shape, versions: Mapping[int, Version], offset_of: Callable[[str], int]
+) -> tuple[bytes, int]:
+    """The list of those `versions` that have a library, and how many libraries are in it."""
+    outer, inner = schemas.verneed(*shape), schemas.vernaux(*shape)
+    outer_size, inner_size = layout(outer).size, layout(inner).size
+    by_library: dict[str, list[int]] = {}
+    for index, version in versions.items():
+        if version.library is not None:
+            by_library.setdefault(version.library, []).append(index)
+    parts = []
+    for number, (library, indices) in enumerate(by_library.items(), 1):
+        parts.append(
+            pack(
+                outer,
+                vn_version=elf.EV_CURRENT,
+                vn_cnt=len(indices),
+                vn_file=offset_of(library),
+                vn_aux=outer_size,
+                vn_next=0 if number == len(by_library) else outer_size + inner_size * len(indices),
             )
-            for index, (name, _, flags) in versions:
-                parts.append(
-                    pack(
-                        inner,
-                        vna_hash=sysv_hash(name),
-                        vna_flags=flags,
-                        vna_other=index,
-                        vna_name=offset_of(name),
-                        vna_next=0 if index == versions[-1][0] else inner_size,
-                    )
-                )
-        return b"".join(parts), len(libraries)
+        )
+        parts += (
+            pack(
+                inner,
+                vna_hash=sysv_hash(versions[index].name),
+                vna_flags=versions[index].flags,
+                vna_other=index,
+                vna_name=offset_of(versions[index].name),
+                vna_next=0 if index == indices[-1] else inner_size,
+            )
+            for index in indices
+        )
+    return b"".join(parts), len(by_library)
+
+
+def encode_definitions(
+    shape: Shape, versions: Sequence[Sequence[str]], offset_of: Callable[[str], int]
+) -> bytes:
+    """Each version is its name, then those of its parents. The first stands for the file."""
+    outer, inner = schemas.verdef(*shape), schemas.verdaux(*shape)
+    outer_size, inner_size = layout(outer).size, layout(inner).size
+    parts = []
+    for index, names in enumerate(versions, elf.VER_NDX_GLOBAL):
+        parts.append(
+            pack(
+                outer,
+                vd_version=elf.EV_CURRENT,
+                vd_flags=elf.VER_FLG_BASE * (index == elf.VER_NDX_GLOBAL),
+                vd_ndx=index,
+                vd_cnt=len(names),
+                vd_hash=sysv_hash(names[0]),
+                vd_aux=outer_size,
+                vd_next=0 if index == len(versions) else outer_size + inner_size * len(names),
+            )
+        )
+        parts += (
+            pack(inner, vda_name=offset_of(name), vda_next=inner_size * (number < len(names)))
+            for number, name in enumerate(names, 1)
+        )
+    return b"".join(parts)

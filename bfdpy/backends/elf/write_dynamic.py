@@ -10,6 +10,7 @@ from bfdpy.backends.elf import hashes, schemas
 from bfdpy.backends.elf.dynamic import STRING_TAGS, Entry
 from bfdpy.backends.elf.loader_tables import DYNAMIC, LoaderTable
 from bfdpy.backends.elf.section_tables import SectionTables
+from bfdpy.backends.elf.versions import encode_needs
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import layout, pack_rows
 from bfdpy.codec.strings import StringTableBuilder
@@ -96,7 +97,8 @@ class DynamicWriter:
             if name not in self._string_offsets:
                 self._string_offsets[name] = builder.add(name)
         if self.file.versions.needed:
-            needs, count = self.file.versions.encode_needs(self._string_offsets.__getitem__)
+            versions, offset_of = self.file.versions.by_index, self._string_offsets.__getitem__
+            needs, count = encode_needs(self.file.shape, versions, offset_of)
             self._values[elf.DT_VERNEEDNUM] = count
             self._set(elf.DT_VERNEED, needs)
         self._set(elf.DT_STRTAB, bytes(builder.data).ljust(self.tables[elf.DT_STRTAB].size, b"\0"))

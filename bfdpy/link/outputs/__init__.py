@@ -48,6 +48,10 @@ class Output:
             " static; to use its addresses as they are, pass it as `symbols`"
         )
 
+    def imports_of(self, library: Library) -> Iterable[str]:
+        """The names that archives are to be searched for on its behalf."""
+        return ()
+
     def refuse_mixture(self) -> None:
         if self.job.options.kind != "flat":
             raise LinkError("the inputs are in several formats; choose the output's with format=")

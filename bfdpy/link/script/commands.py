@@ -2,16 +2,17 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from bfdpy.errors import LinkError
-from bfdpy.link.options import Input, Options
+from bfdpy.link.options import Input, Options, Path
 from bfdpy.link.script.files import as_input, find, format_named, search_paths
 from bfdpy.link.script.parser import Reader
 from bfdpy.link.script.symbols import needed_names, settled_names
 from bfdpy.link.script.syntax import Script
 from bfdpy.link.script.text import read_text
+from bfdpy.link.script.versions import Version
 
 
 def read_scripts(options: Options) -> Script:
@@ -20,18 +21,34 @@ def read_scripts(options: Options) -> Script:
     reader = Reader(folders)
     reader.script.commands += map(reader.read_definition, options.definitions)
     for given in options.scripts:
-        if path := find(os.fspath(given), ["", *folders, *reader.script.search_paths]):
-            reader.read(read_text(path), path)
-        elif isinstance(given, str) and re.search(r"[({;\s]", given):
-            reader.read(given.removeprefix("\ufeff"), "<script>")
-        else:
-            raise LinkError(f"cannot find linker script {given}")
+        reader.read(*_text_of(given, [*folders, *reader.script.search_paths]))
     return reader.script
+
+
+def read_versions(scripts: Sequence[Path], options: Options) -> list[Version]:
+    """Those of version scripts, after the ones that `options` has."""
+    folders = search_paths(options)
+    reader = Reader(folders)
+    reader.script.versions += options.versions
+    for given in scripts:
+        reader.read_versions(*_text_of(given, folders))
+    return reader.script.versions
+
+
+def _text_of(script: Path, folders: list[str]) -> tuple[str, str]:
+    """With the name that errors give it."""
+    if path := find(os.fspath(script), ["", *folders]):
+        return read_text(path), path
+    if isinstance(script, str) and re.search(r"[({;\s]", script):
+        return script.removeprefix("\ufeff"), "<script>"
+    raise LinkError(f"cannot find linker script {script}")
 
 
 def amended_options(script: Script, options: Options) -> Options:
     if (script.has_layout or script.commands) and options.kind == "object":
         raise LinkError("a relocatable link cannot take a layout or symbols from a script")
+    if script.versions and options.kind == "object":
+        raise LinkError("a relocatable link cannot take symbol versions from a script")
     symbols = options.symbols
     if isinstance(symbols, Mapping):
         symbols = dict.fromkeys(settled_names(script), 0) | dict(symbols)
@@ -39,6 +56,7 @@ def amended_options(script: Script, options: Options) -> Options:
     return replace(
         options,
         symbols=symbols,
+        versions=[*options.versions, *script.versions],
         format=format if script.output_format and not options.format else options.format,
         entry=script.entry if options.entry is None else options.entry,
         library_paths=[*options.library_paths, *script.search_paths],

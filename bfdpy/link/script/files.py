@@ -40,7 +40,8 @@ def inputs_of(text: bytes, name: str, like: Input, options: Options) -> list[Inp
         from bfdpy.link.script.parser import Reader
 
         script = Reader(search_paths(options)).read(decoded, name)
-        if script.commands or script.has_layout or script.entry or script.externs or script.startup:
+        symbols = script.commands or script.entry or script.externs or script.versions
+        if symbols or script.has_layout or script.startup:
             raise LinkError(f"{name} does more than name inputs, so give it as a script (with -T)")
         names, folders = script.inputs, script.search_paths
     return [as_input(each, like, options.sysroot, folders) for each in names]
