@@ -4,6 +4,7 @@ import argparse
 import shutil
 import subprocess
 import sys
+import sysconfig
 import time
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from benchmarks import corpus
 from benchmarks.measure import best_time, milliseconds, print_setting, print_table
 
 INFO_LIMIT, NM_LIMIT = 0.5, 4.0
-BFDPY = [sys.executable, "-m", "bfdpy"]
+BFDPY = [Path(sysconfig.get_path("scripts"), "bfdpy")]
 
 
 def seconds(commands: list[list[object]], runs: int) -> list[float]:

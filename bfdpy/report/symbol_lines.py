@@ -61,7 +61,7 @@ def _lines(table: NmTable, rows: Array, names: list[str], digits: int, sized: bo
     columns = [column[rows].tolist() for column in (*numbers, table.letters)]
     template = f"%0{digits}x " * len(numbers) + "%s %s"
     lines = list(map(template.__mod__, zip(*columns, names, strict=True)))
-    blank = " " * (digits + 1) * len(numbers)
-    for position in np.flatnonzero(table.is_undefined[rows] | is_alias).tolist():
-        lines[position] = f"{blank}{columns[-1][position]} {names[position]}"
+    for blanked, count in ((is_alias, 1), (table.is_undefined[rows], len(numbers))):
+        for position in np.flatnonzero(blanked).tolist():
+            lines[position] = " " * (digits + 1) * count + lines[position].split(" ", count)[-1]
     return lines

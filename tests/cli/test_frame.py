@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,7 @@ from tests.containers.inputs import FIRST, compiled, write
 from tests.toolchain import run
 
 BFDPY = (Path(sys.executable), "-m", "bfdpy")
+INSTALLED = Path(sysconfig.get_path("scripts"), "bfdpy")
 
 
 @pytest.mark.parametrize("command", LOOKS)
@@ -118,7 +120,7 @@ def test_it_runs_as_a_module_on_an_ascii_terminal_and_reads_a_pipe():
 
 
 def test_a_closed_pipe_ends_it_quietly():
-    command = [*BFDPY, "dump", *[saved("a.so", IMAGES["elf"]())] * 100]
+    command = [INSTALLED, "dump", *[saved("a.so", IMAGES["elf"]())] * 100]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.readline()
         process.stdout.close()

@@ -1,0 +1,34 @@
+"""Starts and ends the commands' processes. It is outside the package so as to run before numpy."""
+
+import contextlib
+import gc
+import os
+import sys
+from typing import NoReturn
+
+
+def bfdpy() -> NoReturn:
+    _prepare()
+    from bfdpy.cli import main
+
+    gc.freeze()  # The modules stay to the end, so the collector need never look through them.
+    gc.enable()
+    _end(main())
+
+
+def ld() -> NoReturn:
+    _prepare()  # A link frees almost nothing before it ends, so the collector stays off.
+    from bfdpy.cli.ld import run
+
+    _end(run(sys.argv[1:]))
+
+
+def _prepare() -> None:
+    gc.disable()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Or numpy starts a busy, unused thread per core.
+
+
+def _end(status: int) -> NoReturn:
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)  # Taking every object apart one by one would only cost time.
