@@ -1,5 +1,6 @@
 """Compare what bfdpy reads from a Mach-O file with what LIEF does."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -15,6 +16,7 @@ _WEAK = 0xC0
 _HALVES = {"x86_64": {5}, "aarch64": {1, 10}}
 _SUBTRACTOR = {"x86_64": 5, "aarch64": 1}
 _PAIR = 1
+_ZDEBUG_HEADER_SIZE = 12
 
 
 def differences(binary, data: bytes) -> list[str]:
@@ -69,14 +71,16 @@ def _their_sections(theirs):
     for one in theirs.sections:
         # For a section that the file holds no bytes of, LIEF gives whatever lies at its offset.
         is_stored = one.offset and "ZEROFILL" not in one.type.name
-        contents = hash(bytes(one.content) if is_stored else b"")
+        contents = bytes(one.content) if is_stored else b""
+        if _text(one.name).startswith("__zdebug_") and contents.startswith(b"ZLIB"):
+            contents = zlib.decompress(contents[_ZDEBUG_HEADER_SIZE:])
         yield (
             _text(one.name),
             one.virtual_address,
             one.size,
             1 << one.alignment,
             one.offset,
-            contents,
+            hash(contents),
         )
 
 

@@ -213,7 +213,7 @@ def _moves(old, new) -> list[str]:
 def complaints(data: bytes) -> list[str]:
     """What LIEF, a check of the page hashes, and whichever other tools are installed object to."""
     binary = bfdpy.open_binary(data)
-    found = differences(binary, data) + signature_faults(data)
+    found = differences(binary, data) + signature_faults(data) + _naming_faults(binary)
     cpu = _APPLE_CPUS.get(binary.arch.name, binary.arch.name)
     tables = ["--chained-fixups"] if binary.native.table_span("chained_fixups")[1] else []
     with tempfile.TemporaryDirectory() as folder:
@@ -227,6 +227,18 @@ def complaints(data: bytes) -> list[str]:
         ):
             found += _tool_complaints(tool, arguments, folder)
     return found
+
+
+def _naming_faults(binary) -> list[str]:
+    """Recent versions of dyld refuse these, and no tool outside macOS reports them all."""
+    names = [segment.name for segment in binary.segments]
+    faults = [f"two segments are named {name}" for name in names if names.count(name) > 1]
+    return faults + [
+        f"{section.name} does not name its segment"
+        for segment in binary.segments
+        for section in segment.sections
+        if "alloc" in section.flags and section.native.segment_name != segment.name
+    ]
 
 
 def _tool_complaints(tool: str, arguments: list[str], folder: str) -> list[str]:

@@ -76,3 +76,23 @@ def test_an_embedded_info_plist_is_hashed():
     binary = saved(binary)
     binary.sections["__info_plist"].data = b"new"
     assert hashlib.sha256(b"new").digest() in saved(binary).native.signature.blobs[0]
+
+
+@pytest.mark.parametrize("filler", [b"\0", b"x"])
+def test_a_blank_or_damaged_signature_can_be_replaced(filler):
+    binary = opened(SIGNED)
+    start, size = binary.native.table_span("signature")
+    binary = bfdpy.open_binary(binary.to_bytes()[:start] + filler * size)
+    binary.rpaths.append("/lib")
+    is_damaged = filler != b"\0"
+    if is_damaged:
+        binary.native.sign("a.out")
+    again = saved(binary, discard_certificate=is_damaged)
+    assert again.native.signature.identifier == "a.out" and not complaints(again.to_bytes())
+
+
+def test_an_edited_slice_with_a_certificate_has_a_size():
+    universal = bfdpy.Universal.new([signed_with({signature.SLOT_CERTIFICATE: b"CMS"})])
+    (part,) = universal.slices
+    part.binary.strip()
+    assert part.size == len(part.binary.to_bytes(discard_certificate=True))

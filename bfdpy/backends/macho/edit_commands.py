@@ -1,6 +1,5 @@
 """Edits to load commands: libraries, rpaths, names, the entry point, versions and signing."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +8,7 @@ from bfdpy.backends.macho import linkedit, threads, versions
 from bfdpy.backends.macho.commands import LoadCommand, first, new_command, substituted
 from bfdpy.backends.macho.header_room import fitted
 from bfdpy.backends.macho.segments import LINKEDIT
-from bfdpy.errors import InvalidValueError, NotFoundError, UnsupportedError
+from bfdpy.errors import FormatError, InvalidValueError, NotFoundError, UnsupportedError
 from bfdpy.model import checks
 
 if TYPE_CHECKING:
@@ -24,6 +23,7 @@ _USE_FLAGS = {
     "upward": c.DYLIB_USE_UPWARD,
 }
 _USUAL_TIMESTAMP = 2
+_MAC_ONLY_CPUS = ("i386", "x86_64", "ppc", "ppc64")  # Where no platform is named.
 _STRUCTURAL = {*c.SEGMENT_COMMAND.values(), *c.LIBRARY_COMMANDS, *linkedit.TABLE_COMMANDS}
 _DISPENSABLE_TABLES = (
     *(c.LC_CODE_SIGNATURE, c.LC_FUNCTION_STARTS, c.LC_DATA_IN_CODE, c.LC_SEGMENT_SPLIT_INFO),
@@ -105,11 +105,13 @@ def set_entry(file: "MachOFile", address: int | None) -> None:
 
 def set_minimum_os(file: "MachOFile", version: str) -> None:
     command, number = versions.version_command(file.commands), versions.version_number(version)
-    if command is None:
+    if command is not None:
+        changed = command.replace(**{versions.minimum_field(command): number})
+        commit(file, _swapped(file, command, changed))
+    elif file.arch.name in _MAC_ONLY_CPUS:
+        add_command(file, c.LC_VERSION_MIN_MACOSX, None, b"", {"version": number})
+    else:
         raise file.refusal("set the minimum OS without a platform; add LC_BUILD_VERSION")
-    commit(
-        file, _swapped(file, command, command.replace(**{versions.minimum_field(command): number}))
-    )
 
 
 def check_patch(file: "MachOFile", offset: int, size: int) -> None:
@@ -181,9 +183,12 @@ def sign(file: "MachOFile", identifier: str | None) -> None:
     from bfdpy.backends.macho.write_image import check_repacking
 
     check_repacking(file)
-    old = file.signature
+    try:
+        old = file.signature
+    except FormatError:  # Signing afresh is how a damaged signature is mended.
+        old = None
     if identifier is None:
-        identifier = old.identifier if old else os.path.basename(file.source.path or "a.out")
+        identifier = old.identifier if old else file.usual_identifier
     signature = adhoc_signature(_nonempty(identifier, "the identifier"), old and old.blobs)
     command = first(file.commands, c.LC_CODE_SIGNATURE)
     added = [] if command else [new_command(file.schemas, c.LC_CODE_SIGNATURE)]

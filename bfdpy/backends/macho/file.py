@@ -1,5 +1,6 @@
 """One Mach-O file. This is what `binary.native` gives."""
 
+import os
 from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -337,8 +338,14 @@ class MachOFile(NativeFile):
     def opened_signature(self) -> "Signature | None":
         from bfdpy.backends.macho.signature import decode_signature
 
-        offset, size = self.table_span("signature")
-        return decode_signature(self.source.window(offset, size, "dataoff")) if size else None
+        space = self.source.window(*self.table_span("signature"), "dataoff")
+        # codesign_allocate leaves zeros for a signer to fill.
+        is_blank = not any(space.read(0, min(space.size, self.schemas.pointer_size), "magic"))
+        return None if is_blank else decode_signature(space)
+
+    @property
+    def usual_identifier(self) -> str:
+        return os.path.basename(self.source.path or "a.out")
 
     def sign(self, identifier: str | None = None) -> None:
         """Sign ad hoc on saving. The identifier defaults to the present one, or the file name."""

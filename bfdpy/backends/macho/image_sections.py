@@ -1,6 +1,7 @@
 """Adding, replacing and removing an image's sections, without changing any address."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 from bfdpy.backends.macho import constants as c
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from bfdpy.backends.macho.file import MachOFile
 
 _TEXT = "__TEXT"
-_EXTRA = "_EXTRA"
 _LINKERS_OWN = (_TEXT, "__DATA", "__AUTH", "__OBJC", "__IMPORT")
 _READ_WRITE = c.VM_PROT_READ | c.VM_PROT_WRITE
 
@@ -40,7 +40,7 @@ def add_section(file: "MachOFile", new: NewSection) -> int:
     if new.alignment > file.page_size:
         raise UnsupportedError(f"dyld aligns an image only to its {file.page_size}-byte pages")
     home, is_zero_fill = _home(file, name, kinds.protection_for(new.flags)), new.kind in ZERO_FILLED
-    place = _free_place(file, {name, home.name}, home.protection, new)
+    place = _free_place(file, name, home.protection, new)
     needed = layout(file.schemas.section).size + (not place) * layout(file.schemas.segment).size
     space.check_growth(file, needed, new.size)
     space.check_file_growth(file, stored)
@@ -57,6 +57,7 @@ def add_section(file: "MachOFile", new: NewSection) -> int:
         0 if is_zero_fill else segments.file_offset[segment] + address - segments.address[segment]
     )
     protection = segments.values("initprot")[segment]
+    cells["segname"] = kinds.name_field(segments.name[segment])  # dyld checks that they match.
     id: int = sections.append(
         addr=address,
         offset=offset,
@@ -77,24 +78,26 @@ def _suits(protection: int, wanted: int) -> bool:
 def _home(file: "MachOFile", name: str, protection: int) -> _Home:
     """dyld takes __TEXT for the header's segment, and wants __DATA and its kin to be writable."""
     segments = file.segment_table
+    siblings = (kinds.sibling_name(name, number) for number in count(1))
+    sibling = next(each for each in siblings if not segments.find(each))
     for id in segments.find(name) if name != _TEXT else ():
         if _suits(segments.values("initprot")[id], protection):
-            return _Home(name, segments.values("initprot")[id], segments.values("flags")[id])
+            return _Home(sibling, segments.values("initprot")[id], segments.values("flags")[id])
     if name == "__DATA" and _suits(_READ_WRITE, protection) and not segments.find(name):
         return _Home(name, _READ_WRITE)
-    if name in (_TEXT, "__DATA", "__DATA_CONST") or segments.find(name):
-        name = decode_padded(kinds.name_field(name)[: c.NAME_SIZE - len(_EXTRA)]) + _EXTRA
-    return _Home(name, protection)
+    is_taken = name in (_TEXT, "__DATA", "__DATA_CONST") or segments.find(name)
+    return _Home(sibling if is_taken else name, protection)
 
 
 def _free_place(
-    file: "MachOFile", names: set[str], protection: int, new: NewSection
+    file: "MachOFile", name: str, protection: int, new: NewSection
 ) -> tuple[int, int] | None:
     """A segment with room after its sections, and the address there."""
     sections, segments = file.section_table, file.segment_table
     for id in segments.ids:
         present = space.members(file, id)
-        if not present or segments.name[id] not in names:
+        is_kin = segments.name[id] == name or kinds.is_sibling(segments.name[id], name)
+        if not present or not is_kin:
             continue
         if not _suits(segments.values("initprot")[id], protection):
             continue
@@ -204,8 +207,8 @@ def _is_erasable(file: "MachOFile", id: int) -> bool:
     sections, segments = file.section_table, file.segment_table
     if id >= len(sections.records) or SectionFlag.ALLOC not in sections.flags[id]:
         return True
-    segment = sections.values("segment")[id]
-    name = segments.name[segment]
-    is_linkers = name.startswith(_LINKERS_OWN) and not name.endswith(_EXTRA)
-    is_original = is_linkers and segment == min(segments.find(name))
-    return not is_original and not file.symbol_table.where("section", id)
+    name = segments.name[sections.values("segment")[id]]
+    is_linkers = name.startswith(_LINKERS_OWN) and not kinds.is_sibling(
+        name, name.partition(".")[0]
+    )
+    return not is_linkers and not file.symbol_table.where("section", id)

@@ -11,17 +11,16 @@ import numpy as np
 
 from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho import fixups
-from bfdpy.backends.macho.commands import substituted
 from bfdpy.backends.macho.header_room import fitted
 from bfdpy.backends.macho.section_kinds import name_field
 from bfdpy.backends.macho.segments import LINKEDIT
 from bfdpy.backends.macho.write_image import check_repacking
-from bfdpy.backends.macho.write_segments import segment_commands
+from bfdpy.backends.macho.write_segments import with_segments
 from bfdpy.codec.arrays import align_up
 from bfdpy.codec.schema import layout
 from bfdpy.errors import InUseError, InvalidValueError, LayoutError
 from bfdpy.model import checks, removal
-from bfdpy.model.kinds import permissions
+from bfdpy.model.kinds import NO_ID, permissions
 
 if TYPE_CHECKING:
     from bfdpy.backends.macho.file import MachOFile
@@ -42,8 +41,9 @@ def is_last(file: "MachOFile", segment: int) -> bool:
     segments = file.segment_table
     end = segments.file_offset[segment] + segments.file_size[segment]
     return (
-        list(segments.ids[-2:-1]) == [segment]
-        and end == segments.file_offset[segments.ids[-1]]
+        segments.linkedit != NO_ID
+        and segments.before_linkedit[-1:] == [segment]
+        and end == segments.file_offset[segments.linkedit]
         and segments.address[segment] + segments.size[segment] == _memory_end(file)
     )
 
@@ -68,7 +68,7 @@ def add_segment(
 ) -> int:
     """Make a segment of zeros, once `check_growth` has passed."""
     segments, page = file.segment_table, file.page_size
-    *others, linkedit = segments.ids
+    ids, linkedit, position = list(segments.ids), segments.linkedit, len(segments.before_linkedit)
     at, stored = segments.file_offset[linkedit], align_up(stored, page)
     address, start = _memory_end(file), align_up(at, page)
     _splice(file, at, 0, start - at + stored, [linkedit])
@@ -83,7 +83,7 @@ def add_segment(
         initprot=protection,
         flags=flags,
     )
-    segments.arrange([*others, id, linkedit])
+    segments.arrange([*ids[:position], id, *ids[position:]])
     return id
 
 
@@ -92,7 +92,7 @@ def grow_segment(file: "MachOFile", id: int, end: int) -> None:
     segments = file.segment_table
     old, size = segments.file_size[id], align_up(end - segments.address[id], file.page_size)
     if size > old:
-        _splice(file, segments.file_offset[id] + old, 0, size - old, segments.ids[-1:])
+        _splice(file, segments.file_offset[id] + old, 0, size - old, [segments.linkedit])
         segments.put(id, filesize=size, vmsize=max(size, segments.size[id]))
 
 
@@ -133,10 +133,8 @@ def segment_user(file: "MachOFile", id: int) -> str | None:
     holds_header = segments.file_size[id] and not segments.file_offset[id]
     if holds_header or segments.name[id] in (LINKEDIT, "__PAGEZERO"):
         return "the loader"
-    if (
-        any(map(fixups.is_threaded, file.bind_data.streams.values()))
-        and id < len(segments.records) - 2
-    ):
+    is_threaded = any(map(fixups.is_threaded, file.bind_data.streams.values()))
+    if is_threaded and id + 1 < check_repacking(file):
         return "a threaded bind"
     return range_user(file, segments.address[id], segments.size[id])
 
@@ -172,20 +170,18 @@ def settle(file: "MachOFile") -> None:
     """Bring __LINKEDIT, the order of sections and the commands into line with the tables."""
     segments, sections = file.segment_table, file.section_table
     if segments.edited:
-        segments.put(segments.ids[-1], vmaddr=_memory_end(file))
+        segments.put(segments.linkedit, vmaddr=_memory_end(file))
     positions, owners = segments.positions(), sections.values("segment")
     order = sorted(sections.ids, key=lambda id: positions[owners[id]])
     if order != list(sections.ids):
         sections.arrange(order)
-    cmd = c.SEGMENT_COMMAND[file.arch.bits]
-    file.commands = tuple(substituted(file.commands, [cmd], segment_commands(file, {})))
+    file.commands = tuple(with_segments(file, file.commands, {}))
 
 
 def _memory_end(file: "MachOFile") -> int:
     segments = file.segment_table
-    ends = (
-        segments.address[id] + segments.size[id] for id in segments.ids[:-1] if segments.size[id]
-    )
+    ids = segments.before_linkedit
+    ends = (segments.address[id] + segments.size[id] for id in ids if segments.size[id])
     return int(align_up(max(ends, default=0), file.page_size))
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Sequence, Set
 from typing import Any
 
+from bfdpy.backends.macho.section_kinds import flags_of, is_compressed, is_sibling
 from bfdpy.backends.macho.sections import MachOSections
 from bfdpy.backends.macho.symbols import MachOSymbols
-from bfdpy.model.kinds import UNDEFINED, Binding, Visibility
+from bfdpy.model.kinds import UNDEFINED, Binding, SectionFlag, SectionKind, Visibility
+from bfdpy.model.table import derived
 from bfdpy.model.tables import NewSection, NewSymbol
 
 
@@ -16,6 +18,26 @@ class ImageSections(MachOSections):
         count = len(self.records)
         return list(self.ids[:count]) != list(range(count))
 
+    @derived("kind", "section_flags", "name")
+    def flags(self, kind: SectionKind, bits: int, name: str) -> frozenset[SectionFlag]:
+        flags = flags_of(kind, bits)
+        return flags | {SectionFlag.COMPRESSED} if is_compressed(kind, name) else flags
+
+    def data(self, id: int) -> bytes:
+        stored = super().data(id)
+        if SectionFlag.COMPRESSED not in self.flags[id]:
+            return stored
+        from bfdpy.codec.compression import decode_zdebug
+
+        return decode_zdebug(self.file.source, self.file_offset[id], stored)
+
+    def find(self, name: str) -> Sequence[int]:
+        """A section that was added to a full segment is still found by the name it was given."""
+        segment, _, short = name.partition(",")
+        return super().find(name) or [
+            id for id in self.where("name", short) if is_sibling(self.segment_name[id], segment)
+        ]
+
     def add(self, new: NewSection) -> int:
         from bfdpy.backends.macho.image_sections import add_section
 
@@ -23,7 +45,10 @@ class ImageSections(MachOSections):
 
     def set_data(self, id: int, data: bytes) -> None:
         from bfdpy.backends.macho.image_sections import replace_section
+        from bfdpy.codec.compression import encode_zdebug
 
+        if SectionFlag.COMPRESSED in self.flags[id]:
+            data = encode_zdebug(data)
         replace_section(self.file, id, data)
 
     def remove(self, ids: Sequence[int]) -> None:

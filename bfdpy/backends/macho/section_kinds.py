@@ -1,5 +1,6 @@
 """Neutral kinds and flags from a section's type, attributes and names, and the way back."""
 
+import re
 from functools import cache
 
 from bfdpy.backends.macho import constants as c
@@ -79,6 +80,10 @@ def flags_of(kind: SectionKind, bits: int) -> frozenset[SectionFlag]:
     return frozenset(flags)
 
 
+def is_compressed(kind: SectionKind, name: str) -> bool:
+    return kind == SectionKind.DEBUG and name.startswith("__zdebug_")
+
+
 def bits_for(kind: SectionKind, flags: frozenset[SectionFlag], entry_size: int, name: str) -> int:
     """The type and attributes of a new section."""
     bits = _TYPES.get(kind, _FLAGS_BY_NAME.get(name, c.S_REGULAR))
@@ -110,6 +115,17 @@ def split_name(name: str, segment: str) -> tuple[str, str]:
     if not before or (comma and not after):
         raise InvalidValueError(f'a Mach-O section is named "segment,section", not {name!r}')
     return (before, after) if comma else (segment, name)
+
+
+def sibling_name(segment: str, number: int) -> str:
+    """For a segment that continues another, since dyld refuses two of one name."""
+    suffix = f".{number}"
+    return strings.decode(strings.encode(segment)[: c.NAME_SIZE - len(suffix)]) + suffix
+
+
+def is_sibling(name: str, segment: str) -> bool:
+    number = re.search(r"\.([0-9]+)\Z", name)
+    return number is not None and name == sibling_name(segment, int(number[1]))
 
 
 def name_field(name: str) -> bytes:

@@ -1,6 +1,7 @@
 """Segments. An object's one segment is only a wrapper for its sections, and is not listed."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +10,7 @@ from bfdpy.backends.macho import constants as c
 from bfdpy.codec.arrays import Array, words
 from bfdpy.codec.schema import layout
 from bfdpy.codec.strings import decode_padded
-from bfdpy.model.kinds import permissions
+from bfdpy.model.kinds import NO_ID, permissions
 from bfdpy.model.table import derived
 from bfdpy.model.tables import SegmentTable
 
@@ -60,6 +61,16 @@ class MachOSegments(SegmentTable):
         return next(
             (id for id in self.ids if 0 <= address - self.address[id] < self.size[id]), None
         )
+
+    @property
+    def linkedit(self) -> int:
+        return max(self.find(LINKEDIT), default=NO_ID)
+
+    @property
+    def before_linkedit(self) -> list[int]:
+        """All that fixups can name. Go puts a __DWARF that takes no memory after __LINKEDIT."""
+        linkedit = self.linkedit
+        return list(takewhile(lambda id: id != linkedit, self.ids))
 
     def remove(self, ids: Sequence[int]) -> None:
         from bfdpy.backends.macho.image_segments import remove_segments

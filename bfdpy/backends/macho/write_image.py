@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho import linkedit, signature
-from bfdpy.backends.macho.commands import LoadCommand, encode_commands, substituted
+from bfdpy.backends.macho.commands import LoadCommand, encode_commands, first
 from bfdpy.backends.macho.header_room import fitted
 from bfdpy.backends.macho.segments import LINKEDIT
-from bfdpy.backends.macho.write_segments import segment_commands
+from bfdpy.backends.macho.write_segments import with_segments
 from bfdpy.codec.arrays import align_up
 from bfdpy.codec.patchwork import Patchwork
 from bfdpy.errors import SignatureError
-from bfdpy.model.kinds import FileKind
+from bfdpy.model.kinds import NO_ID, FileKind
 
 if TYPE_CHECKING:
     from bfdpy.backends.macho.file import MachOFile
@@ -24,10 +24,10 @@ _INFO_PLIST = "__TEXT,__info_plist"
 
 def check_repacking(file: "MachOFile") -> int:
     """Refuse unless __LINKEDIT can be laid out afresh. Returns its segment's id."""
-    segments = file.segment_commands
-    if not segments or segments[-1].segname.rstrip(b"\0") != LINKEDIT.encode():
-        raise file.refusal(f"resize tables without a last segment {LINKEDIT}")
-    last = segments[-1]
+    segments, id = file.segment_commands, file.segment_table.linkedit
+    if id == NO_ID:
+        raise file.refusal(f"resize tables without a segment {LINKEDIT}")
+    last, others = segments[id], segments[:id] + segments[id + 1 :]
     start, end = last.fileoff, last.fileoff + last.filesize
     file.source.check(start, last.filesize, f"filesize of {LINKEDIT}")
     spans = linkedit.spans(file.opened_commands).values()
@@ -35,14 +35,15 @@ def check_repacking(file: "MachOFile") -> int:
         last.nsects
         or start < file.commands_end
         or file.has_relocations
-        or any(one.filesize and one.fileoff + one.filesize > start for one in segments[:-1])
-        or any(one.vmsize and one.vmaddr + one.vmsize > last.vmaddr for one in segments[:-1])
+        or any(one.filesize and one.fileoff + one.filesize > start for one in others)
+        or any(one.vmsize and one.vmaddr + one.vmsize > last.vmaddr for one in others)
+        or any(one.vmsize for one in segments[id + 1 :])
         or any(offset < start or offset + size > end for offset, size in spans)
     ):
         raise file.refusal(f"resize tables unless they are all in {LINKEDIT}, and it comes last")
     if command := linkedit.command_pointing_into(file.opened_commands, start, end):
         raise file.refusal(f"move tables that the command {command.type} may point to")
-    return len(segments) - 1
+    return id
 
 
 def write_image(file: "MachOFile", discard_certificate: bool) -> Patchwork:
@@ -83,8 +84,7 @@ def _encode_tables(file: "MachOFile") -> tuple[list[LoadCommand], dict[str, byte
         from bfdpy.backends.macho.write_linkage import encode_linkage
 
         tables |= encode_linkage(file)
-    cmd = c.SEGMENT_COMMAND[file.arch.bits]
-    return fitted(file, substituted(commands, [cmd], segment_commands(file, changes))), tables
+    return fitted(file, with_segments(file, commands, changes)), tables
 
 
 def _keeps_layout(
@@ -95,10 +95,10 @@ def _keeps_layout(
 ) -> bool:
     spans, segments = linkedit.spans(file.opened_commands), file.segment_table
     offset, size = spans.get("signature", (0, 0))
-    last = max(len(segments.records) - 1, 0)
+    id = segments.linkedit
     return (
         linkedit.spans(commands) == spans
-        and segments.file_offset[last:][:1] == segments.records["fileoff"][last:].tolist()
+        and (id == NO_ID or segments.file_offset[id] == file.segment_commands[id].fileoff)
         and all(len(data) == file.table_span(name)[1] for name, data in tables.items())
         and (
             seal is None or signature.sealed_size(seal, offset) <= size <= file.source.size - offset
@@ -131,27 +131,29 @@ def _repack(
     size = out.size - start
     out.append(overlay)
     cmd = c.SEGMENT_COMMAND[file.arch.bits]
-    last = max(index for index, command in enumerate(commands) if command.cmd == cmd)
-    commands[last] = commands[last].replace(filesize=size, vmsize=align_up(size, file.page_size))
+    places = [index for index, command in enumerate(commands) if command.cmd == cmd]
+    at = places[len(segments.before_linkedit)]
+    commands[at] = commands[at].replace(filesize=size, vmsize=align_up(size, file.page_size))
     return commands
 
 
 def _signature(file: "MachOFile", discard_certificate: bool) -> signature.Signature | None:
     """What to seal the file with."""
-    opened, wanted = file.opened_signature, file.signature
-    if opened and opened.certificate and not discard_certificate:
+    if not discard_certificate and file.opened_signature and file.opened_signature.certificate:
         raise SignatureError(
             f"{file.source.name} is signed with a certificate, which the edit would void;"
             " pass discard_certificate=True to sign it ad hoc instead"
         )
-    if wanted is None:
+    if not first(file.commands, c.LC_CODE_SIGNATURE):
         return None
+    wanted = file.signature or signature.adhoc_signature(file.usual_identifier)
     if not signature.is_renewable(wanted):
         wanted = signature.adhoc_signature(wanted.identifier, wanted.blobs)
     sections = file.section_table
     old = [id for id in range(len(sections.records)) if _was_info_plist(file, id)]
-    new = b"".join(map(sections.data, sections.find(_INFO_PLIST)[:1]))
-    if wanted is opened:
+    found = [id for id in sections.find(_INFO_PLIST) if sections.segment_name[id] == "__TEXT"]
+    new = b"".join(map(sections.data, found[:1]))
+    if not file.new_signature and wanted is file.opened_signature:
         return (
             signature.with_info_plist(wanted, sections.opened_data(old[0]), new) if old else wanted
         )

@@ -23,11 +23,11 @@ def encode_linkage(file: "MachOFile") -> dict[str, bytes]:
     if file.trie_table and file.is_edited("export_table"):
         tables[file.trie_table] = encode_trie(file.export_table.trie())  # type: ignore[attr-defined]
     segments, has_new_targets = file.segment_table, file.is_edited("dynamic_symbol_table")
-    opened = len(segments.records)
+    opened = range(segments.linkedit)
     positions = segments.positions()
-    are_renumbered = any(positions[id] not in (id, -1) for id in range(opened - 1))
+    are_renumbered = any(positions[id] not in (id, -1) for id in opened)
     if file.table_span("chained_fixups")[1]:
-        if has_new_targets or list(segments.ids) != list(range(opened)):
+        if has_new_targets or segments.before_linkedit != list(opened):
             tables["chained_fixups"] = encode_chains(_chains(file))
     elif not file.is_classic and (has_new_targets or are_renumbered):
         tables |= _bind_streams(file, positions)
@@ -52,12 +52,10 @@ def _chains(file: "MachOFile") -> Chains:
     optional = Target("_", c.BIND_SPECIAL_DYLIB_FLAT_LOOKUP, c.BIND_SYMBOL_FLAGS_WEAK_IMPORT)
     filler = targets[table.ids[0]] if len(table) else optional
     imports = [targets[id] if table.is_listed(id) else filler for id in data.chain_targets]
-    starts = data.chains.starts
-    return Chains(
-        [starts[id] if id < len(starts) else None for id in file.segment_table.ids],
-        imports,
-        data.chains.addends,
-    )
+    old = dict(enumerate(data.chains.starts))
+    # dyld wants an entry for each segment up to __LINKEDIT, and no more.
+    starts = [*map(old.get, file.segment_table.before_linkedit), None]
+    return Chains(starts, imports, data.chains.addends)
 
 
 def _bind_streams(file: "MachOFile", segment_positions: Array) -> dict[str, bytes]:

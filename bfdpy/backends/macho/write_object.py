@@ -13,7 +13,7 @@ from bfdpy.backends.macho.commands import (
     total_size,
 )
 from bfdpy.backends.macho.write_relocations import encode_relocations
-from bfdpy.backends.macho.write_segments import row_fields, segment_command, segment_commands
+from bfdpy.backends.macho.write_segments import row_fields, segment_command, with_segments
 from bfdpy.backends.macho.write_symbols import SymbolTables, encode_symbol_tables
 from bfdpy.codec.arrays import align_up
 from bfdpy.codec.patchwork import Patchwork
@@ -40,8 +40,7 @@ def rebuild_in_place(file: "MachOFile") -> Patchwork:
         symbols.tables | {"data_in_code": hints.data_in_code(file).tobytes()}
     ).items():
         out.write(file.table_span(name)[0], data)
-    cmd = c.SEGMENT_COMMAND[file.arch.bits]
-    commands = substituted(file.commands, [cmd], segment_commands(file, {}))
+    commands = with_segments(file, file.commands, {})
     slack = file.commands_end - file.header_size - total_size(commands)
     out.write(0, encode_commands(file.header, commands, slack))
     return out

@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from bfdpy.backends.macho.commands import LoadCommand, new_command
+from bfdpy.backends.macho import constants as c
+from bfdpy.backends.macho.commands import LoadCommand, new_command, substituted
+from bfdpy.backends.macho.segments import LINKEDIT
 from bfdpy.codec.schema import layout, pack
+from bfdpy.codec.strings import decode_padded
 from bfdpy.model.table import Table
 
 if TYPE_CHECKING:
@@ -33,8 +36,25 @@ def segment_command(
     return new_command(file.schemas, tail=headers + spare, **{**fields, "nsects": len(members)})
 
 
-def segment_commands(file: "MachOFile", changes: Changes) -> list[LoadCommand]:
-    """With every segment where the table says it is."""
+def with_segments(
+    file: "MachOFile", commands: Sequence[LoadCommand], changes: Changes
+) -> list[LoadCommand]:
+    """The commands, with every segment where the table says it is."""
+    cmd, segments = c.SEGMENT_COMMAND[file.arch.bits], _segment_commands(file, changes)
+    # Readers want __LINKEDIT before the commands that point into it; Go puts __DWARF after those.
+    ends = [at + 1 for at, one in enumerate(commands) if one.cmd == cmd and _is_linkedit(one)]
+    if not ends or file.is_object:
+        return substituted(commands, [cmd], segments)
+    end, count = ends[-1], len(file.segment_table.before_linkedit) + 1
+    front = substituted(commands[:end], [cmd], segments[:count])
+    return front + substituted(commands[end:], [cmd], segments[count:])
+
+
+def _is_linkedit(segment: LoadCommand) -> bool:
+    return decode_padded(segment.segname) == LINKEDIT
+
+
+def _segment_commands(file: "MachOFile", changes: Changes) -> list[LoadCommand]:
     segments, sections = file.segment_table, file.section_table
     owners, commands = sections.values("segment"), []
     for id in range(segments.count) if file.is_object else segments.ids:
