@@ -6,10 +6,11 @@ from collections import Counter
 from pathlib import Path, PureWindowsPath
 
 import bfdpy
-from bfdpy.cli.inputs import add_file, add_json, opened, print_json, rows
-from bfdpy.cli.output import Failures, print_table, progress
+from bfdpy.cli.inputs import add_file, add_json, opened
+from bfdpy.cli.lists import print_parts
+from bfdpy.cli.output import Failures, progress
+from bfdpy.cli.saving import destination
 from bfdpy.codec.save import save
-from bfdpy.report.listing import Listing
 
 _NEW_FILE_MODE = 0o666
 
@@ -46,12 +47,7 @@ def run(options: argparse.Namespace, failures: Failures) -> None:
 
 
 def _list(options: argparse.Namespace, failures: Failures, archive: bfdpy.Archive) -> None:
-    members = archive.members
-    columns: Listing = {"size": [member.size for member in members], "name": members.names()}
-    if options.json:
-        print_json(iter([{"file": archive.name, "members": rows(columns)}]))
-    else:
-        print_table(columns)
+    print_parts(archive.name, archive.members, options.json)
 
 
 def _add(options: argparse.Namespace, failures: Failures, archive: bfdpy.Archive) -> None:
@@ -64,7 +60,7 @@ def _add(options: argparse.Namespace, failures: Failures, archive: bfdpy.Archive
             same.pop(0).data = path.read_bytes()
         else:
             archive.add(path.name, path.read_bytes())
-    archive.save(options.archive)
+    archive.save(destination(options.archive))
 
 
 def _chosen(options: argparse.Namespace, archive: bfdpy.Archive) -> list[bfdpy.Member]:
@@ -74,7 +70,7 @@ def _chosen(options: argparse.Namespace, archive: bfdpy.Archive) -> list[bfdpy.M
 
 def _remove(options: argparse.Namespace, failures: Failures, archive: bfdpy.Archive) -> None:
     archive.remove(*_chosen(options, archive))
-    archive.save(options.archive)
+    archive.save(destination(options.archive))
 
 
 def _extract(options: argparse.Namespace, failures: Failures, archive: bfdpy.Archive) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import bfdpy
 from bfdpy.cli.output import Failures, escaped, progress, styled
+from bfdpy.model import checks
 from bfdpy.model.document import Document
 from bfdpy.model.parts import Part
 
@@ -15,7 +16,7 @@ Facts = dict[str, Any]
 
 def number(text: str) -> int:
     """Decimal, or hexadecimal after 0x."""
-    return int(text, 0)
+    return checks.unsigned(int(text, 0))
 
 
 def add_file(parser: argparse.ArgumentParser, *names: str, **options: Any) -> None:

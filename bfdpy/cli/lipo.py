@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Iterator
 
 import bfdpy
-from bfdpy.cli.inputs import add_file, add_json, opened, print_json, rows
-from bfdpy.cli.output import Failures, print_table
-from bfdpy.cli.saving import add_output
+from bfdpy.cli.inputs import add_file, add_json, opened
+from bfdpy.cli.lists import print_parts
+from bfdpy.cli.output import Failures
+from bfdpy.cli.saving import add_output, destination
 from bfdpy.model.parts import Contents
-from bfdpy.report.listing import Listing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,12 +57,7 @@ def _thin_files(paths: list[str]) -> Iterator[tuple[str, Contents]]:
 
 
 def _list(options: argparse.Namespace) -> None:
-    slices = _universal(options.file).slices
-    columns: Listing = {"name": slices.names(), "size": [part.size for part in slices]}
-    if options.json:
-        print_json(iter([{"file": options.file, "slices": rows(columns)}]))
-    else:
-        print_table(columns)
+    print_parts(options.file, _universal(options.file).slices, options.json)
 
 
 def _create(options: argparse.Namespace) -> None:
@@ -84,11 +79,11 @@ def _remove(options: argparse.Namespace) -> None:
     universal.remove(*options.cpus)
     if not universal.slices:
         raise bfdpy.InvalidValueError("that would leave no slice")
-    universal.save(options.output or options.file)
+    universal.save(destination(options.file, options.output))
 
 
 def _replace(options: argparse.Namespace) -> None:
     universal = _universal(options.file)
     for _, contents in _thin_files(options.others):
         universal.replace(contents)
-    universal.save(options.output or options.file)
+    universal.save(destination(options.file, options.output))

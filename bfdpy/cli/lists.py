@@ -2,10 +2,12 @@
 
 import argparse
 from functools import partial
+from typing import Any
 
 import bfdpy
-from bfdpy.cli.inputs import Facts, add_inputs, rows, show_each
+from bfdpy.cli.inputs import Facts, add_inputs, print_json, rows, show_each
 from bfdpy.cli.output import Failures, print_table
+from bfdpy.model.parts import Parts
 from bfdpy.report.listing import Listing, listing
 
 # Names can be very long, so they come last.
@@ -60,3 +62,12 @@ def _render(facts: Facts) -> None:
     for name in _COLUMNS:
         if name in facts and facts[name]["address"]:
             print_table(facts[name])
+
+
+def print_parts(file: str, parts: Parts[Any], as_json: bool) -> None:
+    """An archive's members, or a universal file's slices."""
+    columns: Listing = {"size": [part.size for part in parts], "name": parts.names()}
+    if as_json:
+        print_json(iter([{"file": file, f"{parts.noun}s": rows(columns)}]))
+    else:
+        print_table(columns)

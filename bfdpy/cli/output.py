@@ -1,6 +1,7 @@
 """Printing. Text from a file never reaches the terminal as control characters."""
 
 import os
+import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 import bfdpy
 from bfdpy.model.display import cell as cell
 from bfdpy.model.display import escaped as escaped
+from bfdpy.model.obstacles import ObstacleError
 
 Value = TypeVar("Value")
 
@@ -24,6 +26,10 @@ _STYLES = {
 }
 _ROWS_PER_BLOCK = 2000  # Each block is aligned by itself, so that a long table starts at once.
 _WIDEST_CELL = 48
+_FLAGS = {  # What the library's advice is called here.
+    "discard_certificate=True": "--discard-certificate",
+    "allow_foreign_abi=True": "--allow-foreign-abi",
+}
 _PATIENCE = 1.0
 _bars: list[Any] = []
 
@@ -109,12 +115,17 @@ class Failures:
             raise
         except OSError as error:
             self.report(str(error.filename or file), error.strerror or str(error))
-        except (bfdpy.ConversionError, bfdpy.LinkError) as error:  # These list every fault.
-            for line in str(error).split("\n"):
+        except ObstacleError as error:
+            for problem, remedy in error.obstacles:
+                self.report(error.name, f"cannot go to {error.format}: {problem}. Remedy: {remedy}")
+        except bfdpy.LinkError as error:  # It lists every fault, each with indented details.
+            for line in re.sub(r"\n[ \t]+", "; ", str(error)).split("\n"):
                 self.report("", line)
         except bfdpy.Error as error:
             self.report(file, str(error))
 
     def report(self, file: str, problem: str) -> None:
         self.status = 1
+        for argument, flag in _FLAGS.items():
+            problem = problem.replace(argument, flag)
         note(problem if problem.startswith(file) else f"{file}: {problem}")

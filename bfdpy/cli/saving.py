@@ -30,13 +30,12 @@ def change_each(
     """`change` gets the binaries of one file, which is saved only if all goes well."""
     if options.output and len(options.files) > 1:
         raise bfdpy.InvalidValueError("--output takes one file to change")
-    if "-" in options.files and not options.output:
-        raise bfdpy.InvalidValueError("standard input needs an --output")
     for path in progress(options.files, "file", quiet=True):
         with failures.caught(path), opened(path) as document:
             change(_chosen(document, options.arch))
             if options.output or document.edited:
-                _save(document, options.output or path, options.discard_certificate)
+                target = destination(path, options.output)
+                document.save(target, discard_certificate=options.discard_certificate)
 
 
 def _chosen(document: Document, arch: str | None) -> list[bfdpy.Binary]:
@@ -46,12 +45,10 @@ def _chosen(document: Document, arch: str | None) -> list[bfdpy.Binary]:
     return list(document.binaries())
 
 
-def _save(document: Document, path: str, discard_certificate: bool) -> None:
-    try:
-        document.save(path, discard_certificate=discard_certificate)
-    except bfdpy.SignatureError as error:
-        advice = str(error).replace("discard_certificate=True", "--discard-certificate")
-        raise bfdpy.SignatureError(advice) from None
+def destination(path: str, output: str | None = None) -> str:
+    if path == "-" and not output:
+        raise bfdpy.InvalidValueError("standard input cannot be changed in place")
+    return output or path
 
 
 def native(binary: bfdpy.Binary, feature: str) -> Any:

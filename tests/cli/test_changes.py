@@ -100,6 +100,9 @@ def test_convert_embed_ar_and_link_make_a_program(tmp_path):
     start = """int second(void); extern const char blob_start[];
         void _start(void) { __asm__("syscall" :: "a"(60), "D"(second() + *blob_start)); }"""
     write(tmp_path, start_o=compiled(start), first_o=compiled(FIRST), data_bin=b"\1")
+    refusal = fail("convert", "first.o", "--to", "coff", "-o", "b.o")
+    assert refusal.startswith("bfdpy: first.o: cannot go to coff: ")
+    assert refusal.endswith("--allow-foreign-abi")
     saved("mac.o", compiled(SECOND, "macho"))
     assert output_of("convert", "mac.o", "--to", "elf", "-o", "b.o")[0] == 0
     succeed("embed", "data.bin", "--to", "elf", "--arch", "x86_64", "--name", "blob", "-o", "c.o")

@@ -41,10 +41,13 @@ def nm_table(file: "MachOFile") -> NmTable:
         "?",
     )
     letters = capitalised(letters, is_global)
+    values = np.where(is_common, symbols.array("size")[ids], symbols.array("address")[ids])
+    is_alias = (place == c.N_INDR) & ~is_stab  # It sorts by where its target's name is stored.
+    values[is_alias] = symbols.array("n_value")[ids[is_alias]]
     aliases = np.flatnonzero(letters == "I").tolist()
     return NmTable(
         symbols.array("name")[ids].tolist(),
-        np.where(is_common, symbols.array("size")[ids], symbols.array("address")[ids]),
+        values,
         np.zeros(len(ids), np.uint64),
         letters,
         is_global,
