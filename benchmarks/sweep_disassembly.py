@@ -93,8 +93,11 @@ def main() -> int:
                 if binary is not document:
                     binary.save(alone)
                 counts = totals[f"{binary.format} {binary.arch}"]
-                for fault in compare(binary, alone, options.kb << 10, counts):
-                    print(f"{binary.name}: {fault}", flush=True)
+                try:
+                    for fault in compare(binary, alone, options.kb << 10, counts):
+                        print(f"{binary.name}: {fault}", flush=True)
+                except subprocess.CalledProcessError:
+                    print(f"{binary.name}: not compared, since llvm-objdump refuses it")
     rows = [[name, *(f"{totals[name][c]:,}" for c in COLUMNS)] for name in sorted(totals)]
     print_table(["files", *COLUMNS], rows)
     return int(any(counts["differing"] for counts in totals.values()))

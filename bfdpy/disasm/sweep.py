@@ -61,6 +61,7 @@ class Sweep:
             address += size
 
     def _code(self, cpu: Cpu, address: int, stop: int) -> Iterator[Instruction]:
+        cpu.span = range(address, stop)
         if self._holds_stubs:
             cpu.enter_stubs()
         is_plain = not (self._relocated.offsets or self._holds_stubs)

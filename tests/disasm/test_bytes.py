@@ -73,6 +73,18 @@ def test_an_unmarked_literal_pool_is_data():
     assert shapes(section) == [("ldr", 4), ("bx", 4), (".long", 4), ("bx", 4)]
 
 
+@pytest.mark.parametrize(
+    ("arch", "data"),
+    [
+        ("x86_64", "488d0501000000 c3 ffffffff f8ffffff 90"),
+        ("i386", "ff248508100000 c3 07100000 00100000 90"),
+    ],
+)
+def test_an_unmarked_jump_table_is_data(arch, data):
+    image = bfdpy.open_raw(bytes.fromhex(data), address=0x1000, arch=arch)
+    assert shapes(image)[1:] == [("ret", 1), (".long", 4), (".long", 4), ("nop", 1)]
+
+
 def test_conditions_hold_throughout_a_long_function():
     lines = bfdpy.disassemble(code("arm", "06bf 0846 0846 0846 0846" * 2000))
     assert [line.mnemonic for line in lines] == ["itte", "moveq", "moveq", "movne", "mov"] * 2000

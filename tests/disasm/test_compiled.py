@@ -21,15 +21,17 @@ def all_but(*left_out):
     return pytest.mark.parametrize("target", [x for x in TARGETS if x not in left_out])
 
 
-@each_target
-@pytest.mark.parametrize("build", [compiled, linked])
+# LLVM starts decoding a DLL's Thumb export at its odd address.
+@pytest.mark.parametrize(
+    ("target", "build"),
+    [*((x, compiled) for x in TARGETS), *((x, linked) for x in TARGETS if x != "coff-thumb")],
+)
 def test_boundaries_and_targets_are_llvms(target, build, tmp_path):
     (path := tmp_path / "input").write_bytes(build(target))
     binary = bfdpy.open_binary(path)
     section = next(x for x in binary.sections if x.name in (".text", "__text"))
     lines = list(bfdpy.disassemble(section))
-    options = [*oracle.OPTIONS, *["--triple=thumbv7"] * (target == "coff-thumb")]
-    theirs = oracle.parse(run("llvm-objdump", *options, "-j", section.name, path))
+    theirs = oracle.parse(run("llvm-objdump", *oracle.OPTIONS, "-j", section.name, path))
     assert b"".join(line.bytes for line in lines) == section.data
     assert sum(not line.is_data for line in lines) > 20
     assert any(line.target is not None for line in theirs.values())

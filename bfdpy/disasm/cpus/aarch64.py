@@ -28,7 +28,7 @@ class AArch64(Cpu):
             self.assign(operands.partition(",")[0], last_number(operands))
             return None
         is_literal = mnemonic in _LITERAL_LOADS and "[" not in operands
-        is_direct = is_literal or mnemonic in _BRANCHES or mnemonic.startswith("b.")
+        is_direct = is_literal or mnemonic in _BRANCHES or mnemonic.startswith(("b.", "bc."))
         target = last_number(operands) if is_direct else None
         if self.known:
             target = target if is_direct else self._completed(mnemonic, operands)

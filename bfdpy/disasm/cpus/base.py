@@ -46,6 +46,8 @@ class Cpu:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.address_mask = (1 << context.arch.bits) - 1
+        self.span = range(0)
+        """The code that is being decoded."""
         self.known: dict[str, int] = {}
         self.literals: dict[int, int] = {}
         """The size of each constant ahead that the code has loaded from among the instructions."""

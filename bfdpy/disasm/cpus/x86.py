@@ -4,7 +4,7 @@ import re
 
 import capstone  # type: ignore[import-untyped]
 
-from bfdpy.disasm.cpus.base import NUMBER, Cpu, first_operand, last_number, words
+from bfdpy.disasm.cpus.base import NUMBER, Cpu, first_operand, last_number, signed, words
 
 _RIP_RELATIVE = re.compile(rf"\[rip(?: ([+-]) ({NUMBER}))?\]")
 _ABSOLUTE = re.compile(r"(?<!:)\[(?:\w+(?:\*\d)? \+ )*(0x[0-9a-f]+)\]")
@@ -12,6 +12,7 @@ _BASED = re.compile(rf"\[(e\w\w)(?: ([+-]) ({NUMBER}))?\]")
 _BRANCHES = ("j", "call", "loop", "xbegin", "bnd j", "bnd call")
 _TAKE_ADDRESSES = words("mov movabs push")
 _READ_ONLY = words("cmp test push")
+_ENTRY, _LONGEST_FUNCTION = 4, 1 << 18
 _SAVED = words("ebx esi edi ebp")
 
 _PREFIXES = bytes.fromhex("26 2e 36 3e 64 65 66 67 f0 f2 f3")
@@ -38,7 +39,10 @@ class X86(Cpu):
 
     def follow(self, address: int, size: int, mnemonic: str, operands: str) -> int | None:
         if "[rip" in operands and (found := _RIP_RELATIVE.search(operands)):
-            return address + size + _displacement(found[1], found[2])
+            target = address + size + _displacement(found[1], found[2])
+            if mnemonic == "lea" and address < target < self.span.stop:
+                self._note_table(target, origin=target)
+            return target
         if mnemonic.startswith(_BRANCHES) and operands[:1].isdigit() and ":" not in operands:
             return last_number(operands)
         if "0x" not in operands:
@@ -46,7 +50,21 @@ class X86(Cpu):
         if mnemonic in _TAKE_ADDRESSES and (number := self.if_address(last_number(operands))):
             return number
         found = _ABSOLUTE.search(operands)
+        if found and mnemonic == "jmp" and "*4" in operands:
+            self._note_table(int(found[1], 0), origin=0)
         return self.if_address(int(found[1], 0)) if found else None
+
+    def _note_table(self, table: int, origin: int) -> None:
+        """A jump table follows its function, and each entry leads back from `origin` into it."""
+        end = table
+        while end in self.span and table not in self.literals:
+            entry = self.context.number_at(end, _ENTRY)
+            case = -1 if entry is None else origin + signed(entry, 32)
+            if not max(self.span.start, table - _LONGEST_FUNCTION) <= case < table:
+                break
+            end += _ENTRY
+        if end > table:
+            self.literals[table] = end - table
 
     def length(self, code: bytes) -> int:
         """What is newer than capstone has an escape or a vector prefix, and a ModRM byte."""
