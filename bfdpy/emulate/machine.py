@@ -1,7 +1,10 @@
 """An address space in Unicorn, with a stack and a thread, ready for calls."""
 
 import ctypes
+import math
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import unicorn
@@ -13,7 +16,7 @@ from bfdpy.emulate.conventions import WORD, convention_for, new_cpu
 from bfdpy.emulate.memory import ALIGNMENT, Memory
 from bfdpy.emulate.threads import Thread
 from bfdpy.emulate.traps import Callback, Traps
-from bfdpy.errors import EmulationError, InvalidValueError
+from bfdpy.errors import EmulationError, InvalidValueError, NotFoundError
 from bfdpy.load.module import Module
 from bfdpy.load.space import AddressSpace
 from bfdpy.model import checks
@@ -28,10 +31,13 @@ class Machine(Memory):
     def __init__(self, space: AddressSpace, imports: Mapping[str, Callback], timeout: float):
         if not isinstance(space, AddressSpace):
             raise InvalidValueError("emulate takes what bfdpy.load returns")
+        if not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
+            raise InvalidValueError(f"timeout is a positive number of seconds, not {timeout!r}")
         self._convention = convention = convention_for(space.arch, space.system)
         space.bind()
         super().__init__(space, new_cpu(convention))
         self.timeout = timeout
+        self._deadline: float | None = None
         self._failure: BaseException | None = None
         self._watch()
         stack = self.map(_STACK_SIZE)
@@ -55,6 +61,9 @@ class Machine(Memory):
                 except EmulationError as error:  # That matters only if the function is called.
                     target = self._traps.refusal("an IFUNC", f"its IFUNC resolver failed: {error}")
                 self.write_word(address, target + addend)
+        if self.space.system == "glibc":  # It points the thread's tables at the locale's.
+            with suppress(NotFoundError):
+                self._run(self.space.address_of("__ctype_init", version="GLIBC_PRIVATE"), [])
 
     def call(
         self,
@@ -105,20 +114,30 @@ class Machine(Memory):
         cpu, convention, saved = self.unicorn, self._convention, self.unicorn.context_save()
         try:
             self._pass(arguments)
-            try:
-                cpu.emu_start(address, self._traps.finish, timeout=int(self.timeout * 1e6))
-            except unicorn.UcError as error:
-                self._fail(EmulationError(f"{error} at {self._here()}"))
-            failure, self._failure = self._failure, None
-            if failure:
-                raise failure
-            if cpu.reg_read(convention.program_counter) != self._traps.finish:
-                timed_out = cpu.query(unicorn.UC_QUERY_TIMEOUT)
-                problem = f"still running after {self.timeout} s" if timed_out else "halted"
-                raise EmulationError(f"{problem} at {self._here()}")
+            self._execute(address)
             return cpu.reg_read(convention.result), cpu.reg_read(convention.floats[0])
         finally:
             cpu.context_restore(saved)
+
+    def _execute(self, address: int) -> None:
+        # Unicorn has one timer, and aborts if a call from a callback starts it again.
+        outer = self._deadline
+        self._deadline = deadline = outer or time.monotonic() + self.timeout
+        microseconds = 0 if outer else math.ceil(self.timeout * 1e6)
+        try:
+            self.unicorn.emu_start(address, self._traps.finish, timeout=microseconds)
+        except unicorn.UcError as error:
+            self._fail(EmulationError(f"{error} at {self._here()}"))
+        finally:
+            self._deadline = outer
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
+        has_ended = self.unicorn.reg_read(self._convention.program_counter) == self._traps.finish
+        if time.monotonic() >= deadline and (outer or not has_ended):
+            raise EmulationError(f"still running after {self.timeout} s, at {self._here()}")
+        if not has_ended:
+            raise EmulationError(f"stopped at {self._here()}")
 
     def _pass(self, arguments: Sequence[Any]) -> None:
         cpu, convention = self.unicorn, self._convention
@@ -142,8 +161,7 @@ class Machine(Memory):
 
     def _watch(self) -> None:
         def on_fault(cpu: Any, access: int, address: int, *_: Any) -> bool:
-            name = self._traps.name_at(address)
-            place = f"the unresolved variable {name!r}" if name else self.describe(address)
+            place = self._traps.describe(address)
             self._fail(EmulationError(f"no access to {place} from {self._here()}"))
             return False
 

@@ -38,14 +38,19 @@ class Traps:
             code = convention.return_code
             memory.write(span.start, code * (len(span) // len(code)))
             memory.unicorn.hook_add(unicorn.UC_HOOK_CODE, self._on_trap, None, span.start, span[-1])
+            # Unicorn overlooks the permissions of a page that it has run code from.
+            memory.unicorn.hook_add(
+                unicorn.UC_HOOK_MEM_READ, self._on_read, None, span.start, span[-1]
+            )
         self.finish = next(self._free)
         """Where a call from Python returns to."""
 
     def refusal(self, name: str, reason: str, address: int | None = None) -> int:
         return self._add(name, partial(_refuse, reason), address)
 
-    def name_at(self, address: int) -> str | None:
-        return self._actions.get(address // _TRAP_SIZE * _TRAP_SIZE, (None,))[0]
+    def describe(self, address: int) -> str:
+        trap = self._actions.get(address // _TRAP_SIZE * _TRAP_SIZE)
+        return f"the unresolved variable {trap[0]!r}" if trap else self._memory.describe(address)
 
     def redirect(
         self, imports: Mapping[str, Callback], built_in: Mapping[str, Callback | int]
@@ -102,6 +107,9 @@ class Traps:
                 cpu.reg_write(register, values.to_bits(result))
 
         return handle
+
+    def _on_read(self, cpu: Any, access: int, address: int, *_: Any) -> None:
+        self._fail(EmulationError(f"no access to {self.describe(address)}"))
 
     def _on_trap(self, cpu: Any, address: int, size: int, data: None) -> None:
         try:

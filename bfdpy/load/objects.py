@@ -1,6 +1,6 @@
 """Loading objects: the linker makes one image of them, for the address that is asked for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from bfdpy import api
@@ -85,7 +85,7 @@ class _Job:
         return link([*self.inputs, *more], format="elf", entry=0, symbols=symbols, **options)
 
     def _link_in_place(self) -> Binary:
-        far = list(self._far_calls())
+        far = self._far_calls()
         stubs = [self._stubs(far)] if far else []
         return self._link(stubs, self.base, self.supplied | self.placeholders)
 
@@ -104,18 +104,20 @@ class _Job:
                 self.placeholders[symbol.name], address = address, address + _PLACEHOLDER_SIZE
         self.reserved = [range(start, align_up(address, PAGE))] if self.placeholders else []
 
-    def _far_calls(self) -> Iterator[str]:
-        """What is only ever called, and out of reach, on a CPU whose linkers make no thunks."""
-        if self.arch.bits == 32 or linking_for(self.arch).branches:
-            return
-        for name, address in self.supplied.items():
-            if abs(address - self.base) > _NEAR:
-                symbols = [s for each in self.objects for s in each.symbols.all(self.prefix + name)]
-                uses = {
-                    r.kind for each in self.objects for r in each.relocations if r.symbol in symbols
-                }
-                if uses == {"call"} and not any(symbol.is_defined for symbol in symbols):
-                    yield name
+    def _far_calls(self) -> list[str]:
+        """What is out of the code's reach, but is only ever called, and so can have a stub."""
+        far = {name for name, at in self.supplied.items() if abs(at - self.base) > _NEAR}
+        if self.arch.bits == 32 or not far:
+            return []
+        calls = {"call", *linking_for(self.arch).branches}
+        called, others = set[str](), set[str]()
+        for each in self.objects:
+            others |= {s.name for s in each.symbols if s.is_defined and s.binding != Binding.LOCAL}
+            for relocation in each.relocations:
+                if symbol := relocation.symbol:
+                    (called if relocation.kind in calls else others).add(symbol.name)
+        called -= others
+        return sorted(name for name in far if self.prefix + name in called)
 
     def _stubs(self, names: list[str]) -> Binary:
         stub, size = linking_for(self.arch).jump_through_slot, self.arch.bits // 8
