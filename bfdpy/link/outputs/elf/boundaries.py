@@ -78,6 +78,7 @@ class Boundaries:
                 address = (home.address if home else start) + _GLOBAL_POINTER_BIAS
             elif name == GOT_SYMBOL:
                 address = int(sections.address[got])
+                home = next((out for out in loaded if got in out.members), lowest)
             elif name == MODULE_BASE:
                 address, job.symbols.kind[id] = module_base, SymbolKind.TLS
             job.set_address(id, address, self._index(home))

@@ -188,6 +188,8 @@ class StaticImage(ElfOutput, ImageOutput):
         job.check()
         if self.ifuncs:
             self.ifuncs.fill()
+            if job.options.strip != "all":  # The symbol table follows the outputs.
+                self.ifuncs.header["sh_link"] = len(job.outputs) + 1
         tail = Tail(job, segments.assign_offsets(job, self.segments))
         for output in job.outputs:
             tail.describe(output.name, section_header(job, output, self.record_of, self.own_fields))
