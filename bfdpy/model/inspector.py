@@ -98,10 +98,11 @@ class Inspector:
 
 
 def first_fitting(rules: Sequence[tuple[Array, Any]], otherwise: Array) -> Array:
-    """For each symbol, the class that the first rule to hold for it gives."""
-    conditions, choices = zip(*rules, strict=True)
-    letters: Array = np.select(conditions, choices, otherwise)
-    return letters
+    """For each symbol, what the first rule to hold for it gives. `np.select` is slow to start."""
+    found = otherwise.copy()
+    for holds, choice in reversed(rules):
+        np.copyto(found, choice, where=holds)
+    return found
 
 
 def capitalised(letters: Array, chosen: Array) -> Array:

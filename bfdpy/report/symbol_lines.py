@@ -7,7 +7,7 @@ from bfdpy.model.binary import Binary
 from bfdpy.model.demangle import demangle_literally
 from bfdpy.model.inspector import NmTable
 
-_STAB = "-"
+_STAB, _ALIAS = "-", "I"
 
 
 def nm_lines(
@@ -26,7 +26,7 @@ def nm_lines(
     table = inspector.nm_table(dynamic)
     is_hidden = table.is_special & (not debug_syms) | ~table.is_global & extern_only
     is_hidden |= np.where(table.is_undefined, defined_only, undefined_only)
-    rows = _ordered(table, np.flatnonzero(~is_hidden), sort)
+    rows = _ordered(table, (~is_hidden).nonzero()[0], sort)
     names = [table.names[row] for row in rows.tolist()]
     if demangle:
         names = list(map(_demangled, names))
@@ -51,8 +51,8 @@ def _ordered(table: NmTable, rows: Array, sort: str | None) -> Array:
 
 
 def _lines(table: NmTable, rows: Array, names: list[str], digits: int, sized: bool) -> list[str]:
-    is_alias = np.isin(rows, list(table.aliases))
-    for position in np.flatnonzero(is_alias).tolist():
+    is_alias = table.letters[rows] == _ALIAS if table.aliases else np.zeros(len(rows), bool)
+    for position in is_alias.nonzero()[0].tolist():
         names[position] += f" (indirect for {table.aliases[rows[position]]})"
     if len(stabs := np.flatnonzero(table.letters[rows] == _STAB)):
         for position, detail in zip(stabs.tolist(), table.details(rows[stabs]), strict=True):
@@ -62,6 +62,6 @@ def _lines(table: NmTable, rows: Array, names: list[str], digits: int, sized: bo
     template = f"%0{digits}x " * len(numbers) + "%s %s"
     lines = list(map(template.__mod__, zip(*columns, names, strict=True)))
     for blanked, count in ((is_alias, 1), (table.is_undefined[rows], len(numbers))):
-        for position in np.flatnonzero(blanked).tolist():
+        for position in blanked.nonzero()[0].tolist():
             lines[position] = " " * (digits + 1) * count + lines[position].split(" ", count)[-1]
     return lines

@@ -6,7 +6,7 @@ import numpy as np
 
 from bfdpy.backends.macho import constants as c
 from bfdpy.codec.arrays import Array
-from bfdpy.model.inspector import NmTable, capitalised
+from bfdpy.model.inspector import NmTable, capitalised, first_fitting
 from bfdpy.model.kinds import COMMON
 
 if TYPE_CHECKING:
@@ -35,12 +35,16 @@ def nm_table(file: "MachOFile") -> NmTable:
     place, is_global, is_stab = n_type & c.N_TYPE, n_type & c.N_EXT != 0, n_type & c.N_STAB != 0
     is_common = homes == COMMON
     is_undefined = is_global & (place == c.N_UNDF) & ~is_common
-    letters = np.select(
-        [is_undefined, is_common, place == c.N_ABS, is_stab, place == c.N_INDR, place == c.N_SECT],
-        ["U", "C", "a", "-", "i", _section_letters(file)[np.maximum(homes, -1)]],
-        "?",
-    )
-    letters = capitalised(letters, is_global)
+    rules = [
+        (is_undefined, "U"),
+        (is_common, "C"),
+        (place == c.N_ABS, "a"),
+        (is_stab, "-"),
+        (place == c.N_INDR, "i"),
+        (place != c.N_SECT, "?"),
+    ]
+    by_section = _section_letters(file)[np.maximum(homes, -1)]
+    letters = capitalised(first_fitting(rules, by_section), is_global)
     values = np.where(is_common, symbols.array("size")[ids], symbols.array("address")[ids])
     is_alias = (place == c.N_INDR) & ~is_stab  # It sorts by where its target's name is stored.
     values[is_alias] = symbols.array("n_value")[ids[is_alias]]

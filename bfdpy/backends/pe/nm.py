@@ -44,11 +44,13 @@ def nm_table(file: "CoffFile") -> NmTable:
         (is_section & (by_section == "?"), "s"),
     ]
     letters = first_fitting(rules, by_section)
-    values = np.select(
-        [is_weak, is_flags, homes == COMMON, homes == ELSEWHERE],
-        [np.uint64(0), stored, symbols.array("size")[ids], symbols.array("offset")[ids]],
-        symbols.array("address")[ids],
-    )
+    unusual_values = [
+        (is_weak, np.uint64(0)),
+        (is_flags, stored),
+        (homes == COMMON, symbols.array("size")[ids]),
+        (homes == ELSEWHERE, symbols.array("offset")[ids]),
+    ]
+    values = first_fitting(unusual_values, symbols.array("address")[ids])
     letters, sizes = capitalised(letters, is_global & ~is_weak), np.zeros(len(ids), np.uint64)
     is_special = is_section | (classes == c.CLASS_FILE)
     return NmTable(names, values, sizes, letters, is_global, is_undefined, is_special)
