@@ -10,10 +10,10 @@ from bfdpy.codec.limits import limits
 from bfdpy.emulate import values
 from bfdpy.emulate.conventions import WORD
 from bfdpy.errors import EmulationError, LimitError
-from bfdpy.load.graph import printable
 from bfdpy.load.placement import free_address
 from bfdpy.load.space import AddressSpace
 from bfdpy.model import checks
+from bfdpy.model.display import escaped
 from bfdpy.model.loading import PAGE
 
 ALIGNMENT = 16
@@ -101,4 +101,4 @@ class Memory:
         if (module := self.space.module_at(address)) is None:
             return f"{address:#x}"
         symbol = module.binary.symbol_at(address - module.slide)
-        return printable(f"{address:#x} ({f'{symbol.name} in ' if symbol else ''}{module.name})")
+        return escaped(f"{address:#x} ({f'{symbol.name} in ' if symbol else ''}{module.name})")

@@ -3,8 +3,10 @@
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple, overload
 
+from bfdpy.codec.lazy import lazy
 from bfdpy.errors import NotFoundError
 from bfdpy.model.binary import Binary
+from bfdpy.model.display import escaped
 from bfdpy.model.loading import Loading, NeedKind
 
 
@@ -43,6 +45,8 @@ class Dependency:
         self.loader = loader
         """The image whose search found it."""
         self.needed_by: list[Dependency] = []
+        self.kinds: set[NeedKind] = set()
+        """The ways in which those need it."""
         self.edges: dict[str, Edge] = {}
         """What it needs, by name, in the file's order."""
 
@@ -57,8 +61,7 @@ class Dependency:
     @property
     def is_weak(self) -> bool:
         """Whether all that need it can do without it."""
-        edges = (edge for user in self.needed_by for edge in user.edges.values())
-        return {edge.kind for edge in edges if edge.library is self} == {NeedKind.WEAK}
+        return self.kinds == {NeedKind.WEAK}
 
     @property
     def image(self) -> Binary:
@@ -66,9 +69,17 @@ class Dependency:
             raise NotFoundError(self.explanation)
         return self.binary
 
-    @property
+    @lazy
     def loading(self) -> Loading:
         return self.image.native.loading
+
+    @lazy
+    def rpaths(self) -> list[str]:
+        return list(self.image.rpaths)
+
+    @lazy
+    def passes_rpaths_on(self) -> bool:
+        return self.image.rpaths.inherited
 
     @property
     def chain(self) -> Iterator["Dependency"]:
@@ -84,14 +95,14 @@ class Dependency:
         users = ", ".join(user.name for user in self.needed_by)
         lines = [str(self), *[f"  needed by {users}"] * bool(users)]
         lines += (f"  tried {path} ({rule}): {problem}" for path, rule, problem in self.tried)
-        return "\n".join(map(printable, lines))
+        return "\n".join(map(escaped, lines))
 
     def __str__(self) -> str:
         notes = [self.rule, self.is_weak and "weak", self.is_delayed and "delayed"]
         shown = ", ".join(note for note in notes if isinstance(note, str))
         place = self.path or ("part of the system" if self.is_system else "not found")
         place = self.binary.name if self.binary else place
-        return printable(f"{self.name} => {place}" + f" ({shown})" * bool(shown))
+        return escaped(f"{self.name} => {place}" + f" ({shown})" * bool(shown))
 
     def __repr__(self) -> str:
         return f"<Dependency {self}>"
@@ -123,7 +134,7 @@ class Dependencies(Sequence[Dependency]):
 
     def tree(self) -> str:
         """Each library under all that need it. Only the one that loaded it lists its needs."""
-        lines, shown = [printable(self.main.name)], {self.main}
+        lines, shown = [escaped(self.main.name)], {self.main}
         pending = [(1, self.main, library) for library in reversed(self.main.needs)]
         while pending:
             depth, user, library = pending.pop()
@@ -155,11 +166,6 @@ class Dependencies(Sequence[Dependency]):
 
     def __repr__(self) -> str:
         return repr(self._libraries)
-
-
-def printable(text: str) -> str:
-    """Names come from files, and must not steer a terminal."""
-    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def breadth_first(start: Dependency, skipped: Container[NeedKind] = ()) -> list[Dependency]:

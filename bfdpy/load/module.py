@@ -9,8 +9,9 @@ import numpy as np
 from bfdpy.codec.arrays import Array, align_up
 from bfdpy.codec.lazy import lazy
 from bfdpy.errors import UnsupportedError
-from bfdpy.load.graph import Dependency, printable
+from bfdpy.load.graph import Dependency
 from bfdpy.load.tls import TlsBlock, TlsDescriptor
+from bfdpy.model.display import escaped
 from bfdpy.model.kinds import permissions
 from bfdpy.model.loading import PAGE, Extent
 from bfdpy.model.rebasing import Memory, Region
@@ -125,7 +126,7 @@ class Module:
         return found
 
     def __repr__(self) -> str:
-        return f"<Module {printable(self.name)} at {self.base:#x}>"
+        return f"<Module {escaped(self.name)} at {self.base:#x}>"
 
 
 def _pages(extent: Extent) -> range:

@@ -46,7 +46,7 @@ def load_objects(
     job = _Job(inputs, objects, options, base, supply)
     main = systems.first_image(job.link(), options)
     main.name = objects[0].name
-    linker = DynamicLinker(systems.start_with(main, Options(options.root)), Supply({}), lazy=False)
+    linker = DynamicLinker(systems.start_with(main, options), Supply({}), lazy=False)
     linker.admit(main, {}, is_shared=True)
     linker.supply, linker.reserved = supply, job.reserved
     space = ObjectSpace(linker)

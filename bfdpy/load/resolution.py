@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from bfdpy.load.graph import Dependency, printable
+from bfdpy.load.graph import Dependency
 from bfdpy.load.module import Module
+from bfdpy.model.display import escaped
 from bfdpy.model.loading import Key, Offer, OfferKind, Reference
 
 _UNMOVED = (OfferKind.ABSOLUTE, OfferKind.TLS)
@@ -25,7 +26,7 @@ class Definition(NamedTuple):
     def __str__(self) -> str:
         name = spelling(self.name or "", self.version)
         kind = f" ({self.kind})" * (self.kind != OfferKind.PLAIN)
-        return printable(f"{name} in {self.module.name} at {self.address:#x}{kind}".lstrip())
+        return escaped(f"{name} in {self.module.name} at {self.address:#x}{kind}".lstrip())
 
 
 def definition_of(module: Module, offer: Offer) -> Definition:
@@ -90,7 +91,7 @@ class Resolution:
             outcome = f"supplied as {self.address:#x}"
         elif self.definition is None and self.library:
             outcome += f", expected in {self.library}"
-        return printable(f"{self.module.name}: {spelling(self.name, self.version)} -> {outcome}")
+        return escaped(f"{self.module.name}: {spelling(self.name, self.version)} -> {outcome}")
 
     def __repr__(self) -> str:
         return f"<Resolution {self}>"

@@ -1,10 +1,12 @@
 """An address space: what `bfdpy.load` gives."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from bfdpy.errors import InvalidValueError, NotFoundError
+from bfdpy.codec.arrays import Buffer
+from bfdpy.errors import InvalidValueError, LayoutError, NotFoundError
 from bfdpy.load import systems
 from bfdpy.load.dynamic_linker import DynamicLinker
 from bfdpy.load.graph import Dependencies, Dependency
@@ -57,6 +59,8 @@ class AddressSpace:
         """Load one more library, as dlopen and LoadLibrary do. `shared` is RTLD_GLOBAL."""
         library = self.linker.system.open(checked_path(name))
         bases = {} if base is None else {library: checks.unsigned(base)}
+        if (loaded := self.linker.modules.get(library)) and base not in (None, loaded.base):
+            raise LayoutError(f"{library.name} is at {loaded.base:#x} already")
         self.linker.admit(library, bases, shared)
         return self.linker.modules[library]
 
@@ -222,11 +226,8 @@ def new_space(
     lazy: bool,
 ) -> AddressSpace:
     supply, base = Supply(symbols), None if base is None else checks.unsigned(base)
-    main = (
-        None
-        if isinstance(source, list | tuple | Iterator)
-        else systems.first_image(source, options)
-    )
+    is_list = isinstance(source, Iterable) and not isinstance(source, str | Buffer | io.IOBase)
+    main = None if is_list else systems.first_image(source, options)
     if main is None or main.image.kind == FileKind.OBJECT:
         from bfdpy.load.objects import load_objects
 

@@ -205,3 +205,9 @@ def test_bad_arguments(tmp_path):
             bfdpy.dependencies(main, **options)
     with pytest.raises(bfdpy.UnsupportedError, match="not a program or library"):
         bfdpy.dependencies(bfdpy.new("elf", "x86_64"))
+
+
+def test_an_endless_search_is_refused(tmp_path):
+    names = [f"{number}.so" for number in range(1000)]
+    with pytest.raises(bfdpy.LimitError, match="searches"):
+        bfdpy.dependencies(stub(tmp_path / "main", "elf", names, names))

@@ -116,8 +116,11 @@ class System(ABC):
     # The search
 
     def needs_of(self, image: Dependency) -> list[Need]:
-        preloads = self.preloads() if image is self.main and image.loading.needs else []
-        needs = (need for need in image.loading.needs if need.kind not in LATER)
+        needs = image.loading.needs
+        folders = 1 + len(self.library_paths) + sum(len(each.rpaths) for each in image.chain)
+        image.image.source.check_limit("searches", len(needs) * folders, 0, "libraries and rpaths")
+        preloads = self.preloads() if image is self.main and needs else []
+        needs = [need for need in needs if need.kind not in LATER]
         return [*(Need(name, NeedKind.PRELOAD) for name in preloads), *needs]
 
     def walk(self, start: Dependency) -> None:
@@ -157,6 +160,7 @@ class System(ABC):
         if need.name not in user.edges:
             library = self.find(need.name, user)
             user.edges[need.name] = Edge(need.name, need.kind, library)
+            library.kinds.add(need.kind)
             if user not in library.needed_by:
                 library.needed_by.append(user)
         return user.edges[need.name].library
@@ -176,7 +180,7 @@ class System(ABC):
         library = self.known(name) or self.search(name, user, self.places(name, user))
         if library.binary is None:
             first = self._absent.setdefault(self._key(name), library)
-            first.tried = list(dict.fromkeys(first.tried + library.tried))
+            first.tried = list(dict.fromkeys([*first.tried, *library.tried]))
             library = first
         if library not in self.order:
             library.name, library.loader = name, user

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 
+from bfdpy.codec.lazy import lazy
 from bfdpy.load.graph import Attempt, Dependency
 from bfdpy.load.systems.base import OUTSIDE, Found, Place, System, Use, in_folders
 from bfdpy.model.kinds import FileKind, Format
@@ -40,9 +41,10 @@ class Dyld(System):
     def places(self, name: str, user: Dependency) -> Iterator[Place]:
         leaf = posixpath.basename(name)
         yield from in_folders(leaf, self.library_paths, "library path")
-        if name.startswith(_RPATH) or name == leaf:
+        is_opened_by_name = name == leaf and user is self.main and name not in self._linked
+        if name.startswith(_RPATH) or is_opened_by_name:
             for image in user.chain:
-                for rpath in image.image.rpaths:
+                for rpath in image.rpaths:
                     yield self._expanded(
                         f"{rpath.rstrip('/')}/{name.removeprefix(_RPATH)}", image, "rpath"
                     )
@@ -50,6 +52,10 @@ class Dyld(System):
             yield self._expanded(name, user, "path")
         if user.loading.searches_default_paths and ".framework/" not in name:
             yield from in_folders(leaf, _FALLBACK_FOLDERS, "default path")
+
+    @lazy
+    def _linked(self) -> set[str]:
+        return set(self.main.image.libraries)
 
     def _expanded(self, path: str, owner: Dependency, rule: str) -> Place:
         anchor, _, rest = path.partition("/")

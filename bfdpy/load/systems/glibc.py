@@ -41,13 +41,13 @@ class Glibc(ElfSystem):
         if "/" in name:
             yield self._expanded(name, user, "path")
             return
-        if user.image.rpaths.inherited or not user.image.rpaths:
+        if user.passes_rpaths_on or not user.rpaths:
             for image in user.chain:
-                if image.image.rpaths.inherited:
-                    yield from self._in_folders(name, image.image.rpaths, image, "rpath")
+                if image.passes_rpaths_on:
+                    yield from self._in_folders(name, image.rpaths, image, "rpath")
         yield from self._in_folders(name, self.library_paths, self.main, "library path")
-        if not user.image.rpaths.inherited:
-            yield from self._in_folders(name, user.image.rpaths, user, "runpath")
+        if not user.passes_rpaths_on:
+            yield from self._in_folders(name, user.rpaths, user, "runpath")
         for place in self._configured(name):
             if user.loading.searches_default_paths or not place.path.startswith(self._prefixes):
                 yield place

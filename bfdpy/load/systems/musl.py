@@ -45,7 +45,7 @@ class Musl(ElfSystem):
         yield from in_folders(name, self._default_folders, "default path")
 
     def _rpath_places(self, name: str, image: Dependency) -> Iterator[Place]:
-        folders, origin = list(filter(None, image.image.rpaths)), self.origin(image)
+        folders, origin = list(filter(None, image.rpaths)), self.origin(image)
         if any("$" in _ORIGIN.sub("", folder) for folder in folders):
             yield Place(":".join(folders), "rpath", "musl ignores an rpath with another variable")
             return
