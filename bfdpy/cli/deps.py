@@ -47,8 +47,9 @@ def _results(options: argparse.Namespace, failures: Failures) -> Iterator[Depend
     for path in progress(options.files, "file"):
         with failures.caught(path):
             for found in _for_each_slice(path, options):
-                failures.status |= any(not each.is_weak for each in found.missing)
                 yield found
+                if missing := [each.name for each in found.missing if not each.is_weak]:
+                    failures.report(found.main.image.name, f"not found: {', '.join(missing)}")
 
 
 def _for_each_slice(path: str, options: argparse.Namespace) -> Iterator[Dependencies]:

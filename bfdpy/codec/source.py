@@ -98,6 +98,9 @@ class Source:
         self.check_limit("depth", part.depth, offset, field)
         return part
 
+    def __repr__(self) -> str:
+        return f"<Source {self.name!r}: {self.size} bytes>"
+
     def close(self) -> None:
         if isinstance(self.backing, LargeFile):
             self.backing.close()

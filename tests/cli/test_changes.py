@@ -25,7 +25,8 @@ def program(tmp_path):
 
 def test_edits_combine_and_the_program_runs(program):
     os.rename("libfirst.so", "libmoved.so")
-    status, output, _ = output_of("deps", program)
+    status, output, errors = output_of("deps", program)
+    assert errors == f"bfdpy: {program}: not found: libfirst.so\n"
     assert (status, output.splitlines()[0]) == (1, "libfirst.so => not found")
     succeed("edit", "libmoved.so", "--set-soname", "libmoved.so", "--rename-export", "first", "one")
     edits = """--add-rpath /old --clear-rpaths --add-rpath $ORIGIN --rename-import first one

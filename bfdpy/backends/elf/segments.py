@@ -43,6 +43,9 @@ class ProgramHeaders:
     def __getitem__(self, index: int) -> Record:
         return self.records[index]
 
+    def __repr__(self) -> str:
+        return f"<program headers {self.records}>"
+
     def of_type(self, p_type: int) -> list[Record]:
         return [header for header in self.records if header.p_type == p_type]
 

@@ -91,6 +91,9 @@ class Versions:
                 )
         return found
 
+    def __repr__(self) -> str:
+        return f"<versions defined={self.defined} needed={self.needed}>"
+
     def named_by(self, versym: int) -> Version:
         return self.by_index.get(versym & ~elf.VERSYM_HIDDEN, _NO_VERSION)
 

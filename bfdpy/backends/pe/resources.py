@@ -64,6 +64,9 @@ class Resources:
     def __len__(self) -> int:
         return len(self._file.resource_tree.resources)
 
+    def __repr__(self) -> str:
+        return f"<resources {[each[:3] for each in self]}>"
+
     def all(
         self, type: Key, name: Key | None = None, language: Key | None = None
     ) -> list[Resource]:
