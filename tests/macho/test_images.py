@@ -6,7 +6,7 @@ import pytest
 
 import bfdpy
 from benchmarks.oracles.macho_edits import complaints, edit_faults, signature_faults
-from bfdpy.backends.macho import constants
+from bfdpy.backends.macho import constants, versions
 from tests.macho import images
 from tests.macho.images import ANSWER, NAME, SIGNED, opened
 from tests.macho.tools import call, clang, link, saved
@@ -268,3 +268,31 @@ def test_repeated_edits_do_not_grow_the_file(variant):
         binary = saved(binary)
         sizes.add(binary.source.size)
     assert len(sizes) == 1
+
+
+def test_added_segments_have_names_that_dyld_and_codesign_accept():
+    binary = opened(SIGNED)
+    kinds = ["other", "bss", "code", "data", "rodata", "bss", "data"]
+    for number, kind in enumerate(kinds):
+        binary.sections.add(f"__new{number}", bytes(20_000), kind)
+    binary.sections["__DATA,__new6"].name = "__DATA,__last"
+    again = saved(binary)
+    assert again.sections["__DATA,__last"].native.segment_name.startswith("__DATA.")
+    assert not new_complaints(again, SIGNED)
+
+
+def test_a_section_far_beyond_its_segment_does_not_stretch_the_file():
+    binary = opened(SIGNED)
+    last = binary.segments["__DATA"].sections[-1]
+    place = last.address.to_bytes(8, "little")
+    old, new = (place + size.to_bytes(8, "little") for size in (last.size, 1 << 31))
+    damaged = bfdpy.open_binary(binary.to_bytes().replace(old, new, 1))
+    damaged.sections.add("__DATA,__new", b"x")
+    assert damaged.layout().size < 1 << 20
+
+
+def test_a_minimum_os_for_a_file_that_names_no_platform():
+    binary = opened("x86_64-opcodes")
+    binary.native.remove_command(versions.version_command(binary.native.commands))
+    binary.native.minimum_os = "10.9"
+    assert (saved(binary).native.platform, saved(binary).native.minimum_os) == ("macos", "10.9")

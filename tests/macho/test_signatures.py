@@ -7,7 +7,7 @@ import pytest
 import bfdpy
 from benchmarks.oracles.macho_edits import complaints, signature_faults
 from bfdpy.backends.macho import signature, write_image
-from tests.macho.images import SIGNED, opened
+from tests.macho.images import SIGNED, opened, user
 from tests.macho.tools import saved
 
 ENTITLEMENTS = b"<plist><dict/></plist>"
@@ -96,3 +96,18 @@ def test_an_edited_slice_with_a_certificate_has_a_size():
     (part,) = universal.slices
     part.binary.strip()
     assert part.size == len(part.binary.to_bytes(discard_certificate=True))
+
+
+def test_each_slice_is_stripped_edited_and_signed(tmp_path):
+    bfdpy.Universal.new([user(SIGNED), user("x86_64-opcodes")]).save(path := tmp_path / "both")
+    universal = bfdpy.open(path)
+    for binary in universal.binaries():
+        binary.strip()
+        binary.rpaths.append("/lib")
+        binary.native.sign()
+    universal.save(path)
+    slices = bfdpy.open(path).slices
+    assert slices["x86_64"].binary.native.signature.identifier == "both"
+    for part in slices:
+        assert part.binary.rpaths == ["/lib"] and "_sum" not in part.binary.symbols
+        assert not complaints(part.data)

@@ -345,7 +345,9 @@ class MachOFile(NativeFile):
 
     @property
     def usual_identifier(self) -> str:
-        return os.path.basename(self.source.path or "a.out")
+        """The file's name. A slice's source is named "path(cpu)"."""
+        path = self.source.path or self.source.name.rpartition("(")[0]
+        return "a.out" if path[:1] in ("", "<") else os.path.basename(path)
 
     def sign(self, identifier: str | None = None) -> None:
         """Sign ad hoc on saving. The identifier defaults to the present one, or the file name."""

@@ -95,7 +95,7 @@ def _free_place(
     """A segment with room after its sections, and the address there."""
     sections, segments = file.section_table, file.segment_table
     for id in segments.ids:
-        present = space.members(file, id)
+        present = segments.sections_in(id)
         is_kin = segments.name[id] == name or kinds.is_sibling(segments.name[id], name)
         if not present or not is_kin:
             continue
@@ -134,8 +134,9 @@ def _has_room(file: "MachOFile", segment: int, address: int, size: int) -> bool:
     segments = file.segment_table
     stored, mapped = segments.file_size[segment], segments.size[segment]
     can_grow = segments.file_offset[segment] and stored == mapped and space.is_last(file, segment)
-    fits = address + size <= segments.address[segment] + min(stored, mapped)
-    return bool(fits or can_grow) and _is_blank(file, segment, address, size)
+    into = address - segments.address[segment]
+    fits = into + size <= min(stored, mapped) or (can_grow and into <= mapped)
+    return into >= 0 and bool(fits) and _is_blank(file, segment, address, size)
 
 
 def replace_section(file: "MachOFile", id: int, data: bytes) -> None:
@@ -155,9 +156,9 @@ def replace_section(file: "MachOFile", id: int, data: bytes) -> None:
 
 
 def _make_room(file: "MachOFile", id: int, size: int) -> None:
-    sections = file.section_table
+    sections, segments = file.section_table, file.segment_table
     segment, start, old = sections.values("segment")[id], sections.address[id], sections.size[id]
-    present = space.members(file, segment)
+    present = segments.sections_in(segment)
     later = [sections.address[other] for other in present[present.index(id) + 1 :]]
     if min(later, default=start + size) < start + size or not _has_room(
         file, segment, start + old, size - old
@@ -182,7 +183,7 @@ def section_user(file: "MachOFile", id: int) -> str | None:
 
 
 def remove_sections(file: "MachOFile", ids: Sequence[int]) -> None:
-    sections = file.section_table
+    sections, segments = file.section_table, file.segment_table
     file.symbol_table.check_editable()
     if not _can_renumber(file) and min(ids) < len(sections.records):
         raise file.refusal("renumber sections beside LC_SEGMENT_SPLIT_INFO")
@@ -191,7 +192,7 @@ def remove_sections(file: "MachOFile", ids: Sequence[int]) -> None:
     emptied = [
         segment
         for segment in dict.fromkeys(owners[id] for id in erased)
-        if set(space.members(file, segment)) <= set(erased)
+        if set(segments.sections_in(segment)) <= set(erased)
         and not space.segment_user(file, segment)
     ]
     sections.drop(ids)
@@ -207,8 +208,6 @@ def _is_erasable(file: "MachOFile", id: int) -> bool:
     sections, segments = file.section_table, file.segment_table
     if id >= len(sections.records) or SectionFlag.ALLOC not in sections.flags[id]:
         return True
-    name = segments.name[sections.values("segment")[id]]
-    is_linkers = name.startswith(_LINKERS_OWN) and not kinds.is_sibling(
-        name, name.partition(".")[0]
-    )
+    name, is_sibling, _ = segments.name[sections.values("segment")[id]].partition(".")
+    is_linkers = name.startswith(_LINKERS_OWN) and not is_sibling
     return not is_linkers and not file.symbol_table.where("section", id)

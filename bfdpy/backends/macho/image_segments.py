@@ -32,10 +32,6 @@ _PROTECTIONS = {
 _LARGEST_OFFSET = 0xFFFFFFFF
 
 
-def members(file: "MachOFile", segment: int) -> list[int]:
-    return list(file.section_table.where("segment", segment))
-
-
 def is_last(file: "MachOFile", segment: int) -> bool:
     """Whether only __LINKEDIT follows it, in the file and in memory."""
     segments = file.segment_table
@@ -145,7 +141,7 @@ def remove_segments(file: "MachOFile", ids: Sequence[int]) -> None:
     for id in ids:
         if user := segment_user(file, id):
             raise InUseError(f"cannot remove segment {segments.name[id]!r}: {user} needs it")
-    if sections := [section for id in ids for section in members(file, id)]:
+    if sections := [section for id in ids for section in segments.sections_in(id)]:
         removal.remove_sections(file, sections)
     for id in ids:
         if segments.is_listed(id):
@@ -190,7 +186,7 @@ def _splice(file: "MachOFile", at: int, removed: int, inserted: int, later: Sequ
     segments, sections, content = file.segment_table, file.section_table, file.content
     for id in later:
         segments.put(id, fileoff=segments.file_offset[id] + inserted - removed)
-        for section in members(file, id):
+        for section in segments.sections_in(id):
             if sections.file_offset[section]:
                 sections.put(section, offset=sections.file_offset[section] + inserted - removed)
     rest = content.slice(at + removed, content.size - at - removed)

@@ -103,9 +103,10 @@ def protection_for(flags: frozenset[SectionFlag]) -> int:
     return sum(bit for flag, bit in _PROTECTIONS.items() if flag in flags)
 
 
-def usual_segment(kind: SectionKind, flags: frozenset[SectionFlag]) -> str:
+def usual_segment(kind: SectionKind, flags: frozenset[SectionFlag], in_image: bool = False) -> str:
     if SectionFlag.ALLOC not in flags:
-        return DWARF if kind == SectionKind.DEBUG else "__LLVM"
+        # In an image, Apple's tools take __LLVM for bitcode.
+        return DWARF if kind == SectionKind.DEBUG else "__INFO" if in_image else "__LLVM"
     return "__DATA" if SectionFlag.WRITE in flags else "__TEXT"
 
 

@@ -131,7 +131,8 @@ class MachOSections(SectionTable):
         """The cells of a new section, other than its place."""
         if len(self) >= c.MAX_SECT:
             raise LayoutError(f"a Mach-O file holds at most {c.MAX_SECT} sections")
-        segment, name = kinds.split_name(new.name, kinds.usual_segment(new.kind, new.flags))
+        usual = kinds.usual_segment(new.kind, new.flags, in_image=not self.file.is_object)
+        segment, name = kinds.split_name(new.name, usual)
         return {
             **self._name_fields(segment, name),
             "size": new.size,
@@ -146,6 +147,8 @@ class MachOSections(SectionTable):
 
     def set_name(self, id: int, name: str) -> None:
         segment, short = kinds.split_name(name, self.segment_name[id])
+        if not self.file.is_object and kinds.is_sibling(self.segment_name[id], segment):
+            segment = self.segment_name[id]
         if segment != self.segment_name[id] and not self.file.is_object:
             raise self.refusal("change the segment of")
         if (segment, short) != (self.segment_name[id], self.name[id]):

@@ -62,6 +62,9 @@ class MachOSegments(SegmentTable):
             (id for id in self.ids if 0 <= address - self.address[id] < self.size[id]), None
         )
 
+    def sections_in(self, id: int) -> Sequence[int]:
+        return list(self.file.section_table.where("segment", id))
+
     @property
     def linkedit(self) -> int:
         return max(self.find(LINKEDIT), default=NO_ID)
