@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from bfdpy.codec.limits import limits
 from bfdpy.codec.source import Source
@@ -17,6 +18,27 @@ Opened = tuple[Binary | Archive, Input]
 
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 LTO_PROBLEM = "holds link-time optimisation code, not machine code; compile it without -flto"
+# fmt: off
+_LIBRARY_NAMES = {
+    "elf": [("lib{}.so", True), ("lib{}.a", False)],
+    "pe": [
+        ("lib{}.dll.a", True), ("{}.dll.a", True), ("lib{}.a", False), ("{}.lib", False),
+        ("lib{}.lib", False), ("lib{}.dll", True), ("{}.dll", True),
+    ],
+}
+"""By output format, what a search tries in each folder, and whether that is a shared library."""
+# fmt: on
+
+
+def set_aside_def_files(inputs: list[Input], options: Options) -> tuple[list[Input], Options]:
+    paths = {
+        index: each.source
+        for index, each in enumerate(inputs)
+        if isinstance(each.source, str | os.PathLike) and not each.search
+        if os.fsdecode(each.source).lower().endswith(".def")
+    }
+    others = [each for index, each in enumerate(inputs) if index not in paths]
+    return others, replace(options, def_files=[*options.def_files, *paths.values()])
 
 
 def open_inputs(inputs: Iterable[Input], options: Options) -> list[Opened]:
@@ -89,7 +111,10 @@ def _find(input: Input, name: str, options: Options, is_from_script: bool) -> st
     if not input.search or name.startswith(":"):
         candidates = [name.removeprefix(":")]
     else:
-        candidates = [f"lib{name}.so"] * (not input.static) + [f"lib{name}.a"]
+        patterns = _LIBRARY_NAMES.get(options.format or "", _LIBRARY_NAMES["elf"])
+        candidates = [
+            p.format(name) for p, is_shared in patterns if not (is_shared and input.static)
+        ]
     folders = [os.fsdecode(folder) for folder in options.library_paths]
     folders = [options.sysroot + each[1:] if each.startswith("=") else each for each in folders]
     for folder in folders:

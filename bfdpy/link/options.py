@@ -107,6 +107,19 @@ class Options:
     fini: str = "_fini"
     """What the loader calls first and last, if they exist."""
 
+    # Only PE has these.
+    def_files: Sequence[Path] = ()
+    """Module-definition files. An input whose name ends in ".def" is one too."""
+    auto_export: bool = True
+    """A DLL for which nothing names an export exports all its symbols."""
+    auto_import: bool = True
+    """Let MinGW's runtime patch references to a DLL's variables that lack dllimport."""
+    import_library: Path | None = None
+    """Where to write the import library, once the link has succeeded."""
+    subsystem: str | int = "console"
+    header_fields: Mapping[str, int] = field(default_factory=dict)
+    """Versions, stack and heap sizes, flags and the time stamp, by their names in winnt.h."""
+
     address: int | None = None
     """Where the image starts."""
     section_starts: Mapping[str, int] = field(default_factory=dict)
@@ -141,6 +154,24 @@ _CHOICES = {
     "build_id": (False, True, "sha1", "md5", "sha256"),
 }
 _LISTS = {each.name for each in fields(Options) if "Sequence" in str(each.type)}
+
+
+_ONLY = {
+    "elf": "version_scripts versions dynamic_lists dynamic_symbols symbolic check_libraries"
+    " text_relocations hash_style rpaths_inherited loader_flags init fini",
+    "coff": "def_files auto_export auto_import import_library subsystem header_fields",
+}
+"""The options that only one format has."""
+
+
+def refuse_options(options: Options, format: str, names: Iterable[str] = ()) -> None:
+    """Those of other formats, and these `names`, have to be left as they are."""
+    others = (name for owner, own in _ONLY.items() if owner != format for name in own.split())
+    usual = Options()
+    for name in (*names, *others):
+        value, default = getattr(options, name), getattr(usual, name)
+        if value != default and (value or name not in _LISTS):
+            raise InvalidValueError(f"{name} does not apply to this {format} {options.kind}")
 
 
 def checked_options(given: dict[str, Any]) -> Options:

@@ -29,6 +29,7 @@ def run(inputs: list[Input], options: Options) -> Binary:
         from bfdpy.link.script import prepare
 
         inputs, options, scripted = prepare(inputs, options)
+    inputs, options = files.set_aside_def_files(inputs, options)
     opened = files.open_inputs(inputs, options)
     first = files.first_binary(opened)
     is_usual = options.arch is None or named_arch(options.arch).name == first.arch.name

@@ -55,7 +55,7 @@ def select(
                 indexes[key] = _index_of(document, output)
             shelves.append(_Shelf(position, document, input, indexes[key]))
             selection.search(shelves[-1])
-    while any([selection.search(shelf) for shelf in shelves]):  # noqa: C419
+    while any([selection.search(shelf) for shelf in shelves]) or selection.want_stand_ins():  # noqa: C419
         pass
     job.archive_indexes = list(indexes.values())
     return sorted(selection.chosen, key=lambda chosen: chosen.position)
@@ -79,6 +79,7 @@ class _Selection:
         self.defined = set(supplied)
         self.wanted = list(wanted)
         self.taken: set[Member] = set()
+        self.stand_ins: set[str] = set()
         self.renames = {name: f"__wrap_{name}" for name in job.options.wrap}
         self.renames |= {f"__real_{name}": name for name in job.options.wrap}
 
@@ -92,6 +93,14 @@ class _Selection:
                 self.taken.add(member)
                 self.add(shelf.position, member, shelf.input, shelf.archive.name)
         return len(self.taken) > before
+
+    def want_stand_ins(self) -> bool:
+        missing = [n for n in self.wanted if n not in self.defined and n not in self.stand_ins]
+        names = [other for name in missing for other in self.output.stand_ins(name)]
+        fresh = [name for name in names if name not in self.stand_ins]
+        self.stand_ins.update(fresh)
+        self.wanted += fresh
+        return bool(fresh)
 
     def add(
         self, position: int, part: Binary | Member, input: Input, archive: str | None = None
@@ -120,6 +129,7 @@ class _Selection:
             names = [name if is_own else self.renames.get(name, name) for name, is_own in pairs]
         self.defined.update(compress(names, found.is_defined))
         self.wanted += compress(names, map(not_, map(or_, found.is_defined, found.is_weak)))
+        self.wanted += self.output.needs_of(binary)
         if _SLIM_LTO in names:
             self.job.errors.append(f"{object.binary.name} {LTO_PROBLEM}")
         self.chosen.append(Chosen(position, object, found._replace(names=names)))

@@ -24,12 +24,16 @@ class Definition:
     is_nameless: bool = False
     is_private: bool = False
     type: ImportType = ImportType.CODE
+    target: str | None = None
+    """The symbol inside the DLL, or the "DLL.name" to forward to. By default `name`."""
 
 
 @dataclass
 class Module:
     library: str | None = None
     exports: list[Definition] = field(default_factory=list)
+    statements: list[tuple[str, list[str]]] = field(default_factory=list)
+    """The keyword and words of each other line, which only a linker reads."""
 
 
 class _Line:
@@ -59,23 +63,34 @@ def read_definitions(data: bytes, file: str) -> Module:
     for number, raw in enumerate(text.splitlines(), 1):
         line = _Line(raw, file, number)
         if keyword := line.take(*_EXTENSIONS):
-            if line.tokens and not line.take("BASE"):
+            if line.tokens and line.tokens[-1] != "BASE":
                 name = line.name()
                 module.library = name if "." in name else name + _EXTENSIONS[keyword]
             within = None
-        elif not line.take(*_ONE_LINE):
-            within = line.take(*_LISTS) or within
-            if line.tokens and within == "EXPORTS":
-                module.exports.append(_read_export(line))
-            elif line.tokens and within is None:
-                raise line.error("expected a statement in capitals, such as LIBRARY or EXPORTS")
+        if keyword := line.take("BASE") if keyword else line.take(*_ONE_LINE):
+            module.statements.append((keyword, line.tokens[::-1]))
+            continue
+        within = line.take(*_LISTS) or within
+        if not line.tokens:
+            continue
+        if within is None:
+            raise line.error("expected a statement in capitals, such as LIBRARY or EXPORTS")
+        if within == "EXPORTS":
+            module.exports.append(_read_export(line))
+        else:
+            module.statements.append((within, line.tokens[::-1]))
     return module
+
+
+def read_export(text: str, file: str) -> Definition:
+    """As a directive has it: name[=target][,@ordinal][,NONAME][,DATA]."""
+    return _read_export(_Line(text, file, 1))
 
 
 def _read_export(line: _Line) -> Definition:
     export = Definition(line.name())
-    if line.take("="):  # What it is called inside the DLL is nothing to an importer.
-        line.name()
+    if line.take("="):
+        export.target = line.name()
     while line.tokens:
         word = line.tokens.pop().upper()
         if word in ("==", "EXPORTAS"):

@@ -33,6 +33,12 @@ def check_quotable(name: str) -> None:
         raise UnsupportedError(f"a linker directive cannot name the symbol {name!r}")
 
 
+def options_in(data: bytes) -> list[tuple[str, str]]:
+    """The name, in lower case, and the value of each option."""
+    parts = (word[1:].partition(":") for word in _WORD.findall(decode(data)))
+    return [(option.lower(), value) for option, _, value in parts]
+
+
 def _quoted(name: str) -> str:
     return name if _PLAIN.fullmatch(name) else f'"{name}"'
 

@@ -12,6 +12,7 @@ from bfdpy.backends.pe import schemas
 from bfdpy.backends.pe.characteristics import bits_for
 from bfdpy.backends.pe.checksum import checksum
 from bfdpy.backends.pe.fixups import encode_base_relocations
+from bfdpy.backends.pe.new_headers import FILE_ALIGNMENT, encode_headers
 from bfdpy.codec.arrays import Array, align_up
 from bfdpy.codec.patchwork import Patchwork
 from bfdpy.codec.schema import layout, pack
@@ -23,8 +24,6 @@ from bfdpy.model.obstacles import Obstacle, ObstacleError
 from bfdpy.model.rebasing import Rebased
 
 _IMAGE_BASE = 0x10000000
-_FILE_ALIGNMENT = 0x200
-_EXECUTABLE_IMAGE, _LARGE_ADDRESS_AWARE, _32BIT_MACHINE = 0x2, 0x20, 0x100
 _CPUS = ("x86_64", "i386", "aarch64", "riscv64", "loongarch64")
 _REMEDY = "link with -static-pie -nostdlib"
 
@@ -138,13 +137,13 @@ def _encode(image: Binary, sections: list[_Section], entry: int) -> Source:
     headers_size = align_up(
         len(_headers(image, sections, entry, 0, 0))
         + len(sections) * layout(schemas.SECTION_HEADER).size,
-        _FILE_ALIGNMENT,
+        FILE_ALIGNMENT,
     )
     if headers_size > c.PAGE:
         raise UnsupportedError(f"{image.name} has too many segments for one page of headers")
     out.resize(headers_size)
     for section in sections:
-        data = section.data.ljust(align_up(len(section.data), _FILE_ALIGNMENT), b"\0")
+        data = section.data.ljust(align_up(len(section.data), FILE_ALIGNMENT), b"\0")
         table += pack(
             schemas.SECTION_HEADER,
             Name=section.name.encode(),
@@ -161,38 +160,20 @@ def _encode(image: Binary, sections: list[_Section], entry: int) -> Source:
 
 def _headers(image: Binary, sections: list[_Section], entry: int, size: int, total: int) -> bytes:
     """Everything before the section table."""
-    bits, last = image.arch.bits, sections[-1]
+    last = sections[-1]
     code = [section for section in sections if section.bits & c.SCN_CNT_CODE]
-    optional = pack(
-        schemas.optional_header(bits),
-        Magic={width: magic for magic, width in c.OPTIONAL_MAGIC_BITS.items()}[bits],
+    return encode_headers(
+        image.arch,
+        {c.Directory.BASE_RELOCATION: (last.rva, last.size)},
+        NumberOfSections=len(sections),
         SizeOfCode=sum(section.size for section in code),
         SizeOfInitializedData=sum(section.size for section in sections if section not in code),
         AddressOfEntryPoint=entry,
         BaseOfCode=code[0].rva if code else 0,
         ImageBase=_IMAGE_BASE,
-        SectionAlignment=c.PAGE,
-        FileAlignment=_FILE_ALIGNMENT,
         SizeOfImage=align_up(last.rva + last.size, c.PAGE),
         SizeOfHeaders=size,
         CheckSum=total,
         Subsystem=c.Subsystem.EFI_APPLICATION,
         DllCharacteristics=c.DllFlag.DYNAMIC_BASE,
-        NumberOfRvaAndSizes=len(c.Directory),
     )
-    directories = dict.fromkeys(c.Directory, pack(schemas.DATA_DIRECTORY))
-    directories[c.Directory.BASE_RELOCATION] = pack(
-        schemas.DATA_DIRECTORY, VirtualAddress=last.rva, Size=last.size
-    )
-    optional += b"".join(directories.values())
-    file_header = pack(
-        schemas.FILE_HEADER,
-        Machine=c.machine_of(image.arch),
-        NumberOfSections=len(sections),
-        SizeOfOptionalHeader=len(optional),
-        Characteristics=_EXECUTABLE_IMAGE
-        | (_LARGE_ADDRESS_AWARE if bits == 64 else _32BIT_MACHINE),
-    )
-    magic, start = int.from_bytes(b"MZ", "little"), layout(schemas.DOS_HEADER).size
-    stub = pack(schemas.DOS_HEADER, e_magic=magic, e_lfanew=start)
-    return stub + c.PE_SIGNATURE + file_header + optional

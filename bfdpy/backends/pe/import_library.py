@@ -50,7 +50,7 @@ def import_library(
     dll = _opened(source)
     if isinstance(dll, Binary):
         path = dll.source.path
-        arch, exports = dll.arch, list(_definitions(dll))
+        arch, exports = dll.arch, list(definitions_of(dll))
         name = name or (os.path.basename(path) if path else dll.soname)
     else:
         module = read_definitions(dll.read(0, dll.size, "text"), dll.name)
@@ -58,7 +58,7 @@ def import_library(
     if arch is None or name is None:
         missing = "arch" if arch is None else "name"
         raise InvalidValueError(f"{dll.name} does not say which {missing}: pass {missing}=")
-    return _archive(named_arch(arch), checks.name(name), exports, kill_at)
+    return archive_of(named_arch(arch), checks.name(name), exports, kill_at)
 
 
 def _opened(source: Binary | str | os.PathLike[str]) -> Binary | Source:
@@ -72,7 +72,7 @@ def _opened(source: Binary | str | os.PathLike[str]) -> Binary | Source:
     return source
 
 
-def _definitions(dll: Binary) -> Iterator[Definition]:
+def definitions_of(dll: Binary) -> Iterator[Definition]:
     code = [section for section in dll.sections if SectionFlag.EXECUTE in section.flags]
     ranges = [range(section.address, section.address + section.size) for section in code]
     for export in dll.exports:
@@ -82,7 +82,7 @@ def _definitions(dll: Binary) -> Iterator[Definition]:
             yield Definition(export.name, type=ImportType.CODE if is_code else ImportType.DATA)
 
 
-def _archive(arch: Arch, library: str, exports: list[Definition], kill_at: bool) -> Archive:
+def archive_of(arch: Arch, library: str, exports: list[Definition], kill_at: bool) -> Archive:
     machine, archive = c.machine_of(arch), Archive.new(Flavor.WINDOWS)
     for member in _directory_objects(arch, library):
         archive.add(library, member)

@@ -40,7 +40,7 @@ def from_utf16(data: bytes) -> str:
 
 
 class ResourceTree:
-    def __init__(self, memory: Memory, rva: int, source: Source) -> None:
+    def __init__(self, memory: Memory | Source, rva: int, source: Source) -> None:
         self._memory, self._rva, self._source = memory, rva, source
         self._tables: dict[int, Array] = {}
         self._seen: set[int] = set()

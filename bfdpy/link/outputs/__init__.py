@@ -10,6 +10,7 @@ from bfdpy.codec.lazy import lazy
 from bfdpy.errors import InvalidValueError, LinkError, UnsupportedError
 from bfdpy.link.job import Job, Library
 from bfdpy.link.layout import Layout
+from bfdpy.link.options import refuse_options
 from bfdpy.model.binary import Binary
 
 _MODULES = {name: f"bfdpy.link.outputs.{name}" for name in ("elf", "coff", "macho")}
@@ -50,6 +51,14 @@ class Output:
 
     def imports_of(self, library: Library) -> Iterable[str]:
         """The names that archives are to be searched for on its behalf."""
+        return ()
+
+    def needs_of(self, binary: Binary) -> Iterable[str]:
+        """The same for an object, beside its undefined symbols."""
+        return ()
+
+    def stand_ins(self, name: str) -> Iterable[str]:
+        """What archives are to be searched for if none of them defines `name`."""
         return ()
 
     def refuse_mixture(self) -> None:
@@ -100,5 +109,6 @@ def output_for(job: Job, first: Binary) -> Output:
     format = _OBJECT_FORMATS.get(format, format)
     if format not in _MODULES:
         raise UnsupportedError(f"cannot link to the format {format!r}")
+    refuse_options(job.options, format)
     output: Output = import_module(_MODULES[format]).new_output(job)
     return output
