@@ -181,6 +181,21 @@ def test_dyld(tmp_path):
     assert bfdpy.dependencies(tmp_path / "lib/a", arch="arm64").main.binary.arch.name == "aarch64"
 
 
+def test_executable_path(tmp_path):
+    stub(tmp_path / "App/Frameworks/a", "macho", ["@executable_path/b"])
+    stub(tmp_path / "App/MacOS/b", "macho")
+    path = stub(
+        tmp_path / "App/MacOS/main", "macho", ["@rpath/a"], ["@executable_path/../Frameworks"]
+    )
+    assert "only a program" in bfdpy.dependencies(path)[0].tried[0].problem
+    with bfdpy.open_binary(path) as binary:
+        binary.native.header.filetype = 2  # MH_EXECUTE
+        binary.save(path)
+    (tmp_path / "link").symlink_to(path)
+    paths = found(bfdpy.dependencies(tmp_path / "link"), tmp_path)
+    assert list(paths.values()) == ["App/Frameworks/a", "App/MacOS/b"]
+
+
 def test_windows(tmp_path):
     stub(tmp_path / "App/Own.DLL", "pe", ["deep.dll"])
     for name in ("App/KERNEL32.dll", "App/deep.dll", "Tools/tool.dll"):
@@ -193,8 +208,10 @@ def test_windows(tmp_path):
     assert list(found(libraries, tmp_path).values()) == paths
     assert [each.name for each in libraries.missing] == ["gone.dll"]
 
+    stub(tmp_path / "App/ntdll.dll", "pe")
+    assert bfdpy.dependencies(main, tmp_path)["kernel32.dll"].target_path == "/App/kernel32.dll"
     stub(tmp_path / "windows/system32/kernel32.dll", "pe")
-    assert bfdpy.dependencies(main, tmp_path)["kernel32.dll"].rule == "known DLL"
+    assert bfdpy.dependencies(main, tmp_path)["kernel32.dll"].path.endswith("system32/kernel32.dll")
 
 
 def test_bad_arguments(tmp_path):

@@ -80,13 +80,16 @@ class Windows(System):
 
     @lazy
     def _system_folder(self) -> str:
+        own = self.folder_of(self.main, follows_links=False)
+        if own and not self.root.has_folder(_WINDOWS) and self.root.file(f"{own}/ntdll.dll"):
+            return own  # The image is among a system's DLLs, as in Wine's own folder.
         narrow = f"{_WINDOWS}/SysWOW64"
         is_redirected = self.main.image.arch.bits == 32 and self.root.has_folder(narrow)
         return narrow if is_redirected else f"{_WINDOWS}/System32"
 
     @lazy
     def _api_sets(self) -> ApiSets:
-        folders = (f"{_WINDOWS}/System32", *self.library_paths)
+        folders = (f"{_WINDOWS}/System32", self._system_folder, *self.library_paths)
         paths = (self.root.file(f"{folder}/apisetschema.dll") for folder in folders)
         return ApiSets(next(filter(None, paths), None))
 
