@@ -8,6 +8,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import lief
+
 import bfdpy
 from benchmarks.oracles.macho import differences
 
@@ -214,6 +216,7 @@ def complaints(data: bytes) -> list[str]:
     """What LIEF, a check of the page hashes, and whichever other tools are installed object to."""
     binary = bfdpy.open_binary(data)
     found = differences(binary, data) + signature_faults(data) + _naming_faults(binary)
+    found += _layout_faults(data)
     cpu = _APPLE_CPUS.get(binary.arch.name, binary.arch.name)
     tables = ["--chained-fixups"] if binary.native.table_span("chained_fixups")[1] else []
     with tempfile.TemporaryDirectory() as folder:
@@ -227,6 +230,13 @@ def complaints(data: bytes) -> list[str]:
         ):
             found += _tool_complaints(tool, arguments, folder)
     return found
+
+
+def _layout_faults(data: bytes) -> list[str]:
+    """LIEF mirrors dyld's checks. It also dislikes the gap that a removed section has to leave."""
+    slices = lief.MachO.parse(data)
+    is_sound, fault = lief.MachO.check_layout(slices.at(0)) if slices else (True, "")
+    return [] if is_sound or "is not at the expected offset" in fault else [f"LIEF: {fault}"]
 
 
 def _naming_faults(binary) -> list[str]:

@@ -296,3 +296,25 @@ def test_a_minimum_os_for_a_file_that_names_no_platform():
     binary.native.remove_command(versions.version_command(binary.native.commands))
     binary.native.minimum_os = "10.9"
     assert (saved(binary).native.platform, saved(binary).native.minimum_os) == ("macos", "10.9")
+
+
+def test_a_patch_that_would_break_a_chain_is_refused():
+    binary = opened("arm64-chains")
+    data, pointer = binary.sections["__data"], binary.exports["_pointers"].address
+    with pytest.raises(bfdpy.InUseError, match="chain"):
+        data.data = bytes(data.size + 8)
+    with pytest.raises(bfdpy.InUseError, match=hex(pointer)):
+        binary.write(pointer + 6, b"\xff")
+    assert not binary.edited
+    binary.write(binary.exports["_weak_number"].address, b"\2")
+    assert call("_answer", binary.to_bytes(), images.library("arm64-chains")) == ANSWER + 2
+
+
+def test_a_reexport_follows_its_renamed_import():
+    inputs = (clang("int own;", "x86_64"), images.library("x86_64-opcodes"))
+    data = link("ld64", "x86_64", inputs, "-dylib", "-alias", "_twice", "_double", version="10.14")
+    binary = bfdpy.open_binary(data)
+    binary.imports["_twice"].name = "_again"
+    again = saved(binary)
+    assert again.exports["_double"].forward == f"{NAME}._again"
+    assert again.symbols["_double"].native.alias == "_again"

@@ -7,7 +7,6 @@ from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho import linkedit, threads, versions
 from bfdpy.backends.macho.commands import LoadCommand, first, new_command, substituted
 from bfdpy.backends.macho.header_room import fitted
-from bfdpy.backends.macho.segments import LINKEDIT
 from bfdpy.errors import FormatError, InvalidValueError, NotFoundError, UnsupportedError
 from bfdpy.model import checks
 
@@ -96,6 +95,8 @@ def set_entry(file: "MachOFile", address: int | None) -> None:
         raise InvalidValueError(f"no executable segment holds the entry point {address:#x}")
     if command.cmd == c.LC_MAIN:
         changed: LoadCommand | None = command.replace(entryoff=address - file.base_address)
+    elif file.interpreter and segments.name[id] != "__TEXT":
+        raise file.refusal("have dyld start LC_UNIXTHREAD outside __TEXT")
     else:
         changed = threads.with_program_counter(command, file.header.cputype, address)
     if changed is None:
@@ -112,15 +113,6 @@ def set_minimum_os(file: "MachOFile", version: str) -> None:
         add_command(file, c.LC_VERSION_MIN_MACOSX, None, b"", {"version": number})
     else:
         raise file.refusal("set the minimum OS without a platform; add LC_BUILD_VERSION")
-
-
-def check_patch(file: "MachOFile", offset: int, size: int) -> None:
-    """Saving encodes these parts from the model, so a patch there would be lost."""
-    segments = file.segment_table
-    tables = [(segments.file_offset[id], segments.file_size[id]) for id in segments.find(LINKEDIT)]
-    head = max(file.commands_end, file.header_size + sum(one.cmdsize for one in file.commands))
-    if offset < head or any(at < offset + size and offset < at + n for at, n in tables):
-        raise file.refusal(f"write over the load commands or {LINKEDIT}")
 
 
 # Any command

@@ -64,6 +64,11 @@ def rename_import(file: "MachOFile", old: str, library: str | None, new: str) ->
     for table, ids in zip(tables, _import_rows(file, old, library), strict=True):
         for id in ids:
             table.put(id, name=new)
+    exports, symbols = file.export_table, file.symbol_table
+    for id in list(exports.where("forward", f"{library}.{old}")):
+        exports.put(id, extra=new, forward=f"{library}.{new}")
+        for alias in _definitions(file, exports.name[id]):
+            symbols.put(alias, alias=new)
 
 
 def weaken_imports(

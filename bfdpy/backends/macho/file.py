@@ -271,8 +271,13 @@ class MachOFile(NativeFile):
 
         strip(self, debug_only)
 
+    def check_patch(self, offset: int, data: bytes) -> None:
+        from bfdpy.backends.macho.patches import check_patch
+
+        check_patch(self, offset, data)
+
     def patch(self, offset: int, data: bytes) -> None:
-        _editor().check_patch(self, offset, len(data))
+        self.check_patch(offset, data)
         super().patch(offset, data)
 
     def write(self, *, rebuild: bool, discard_certificate: bool) -> Patchwork:

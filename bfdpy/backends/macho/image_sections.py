@@ -146,6 +146,7 @@ def replace_section(file: "MachOFile", id: int, data: bytes) -> None:
         raise file.refusal("give contents to a section that the file leaves out")
     if len(data) != old:
         sections.check_resizable(id)
+    file.check_patch(offset, data[:old])
     if len(data) > old:
         _make_room(file, id, len(data))
     elif len(data) < old and (user := space.range_user(file, address + len(data), old - len(data))):
