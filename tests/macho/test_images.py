@@ -318,3 +318,15 @@ def test_a_reexport_follows_its_renamed_import():
     again = saved(binary)
     assert again.exports["_double"].forward == f"{NAME}._again"
     assert again.symbols["_double"].native.alias == "_again"
+
+
+def test_hiding_an_export_that_a_tagged_pointer_is_bound_to():
+    source = ".data\n.globl _name\n.weak_definition _name\n_name: .quad _name + (1 << 63)\n"
+    inputs = (clang(source, "aarch64", language="assembler"),)
+    binary = bfdpy.open_binary(link("lld", "aarch64", inputs, "-dylib", "-fixup_chains"))
+    address = binary.exports["_name"].address
+    assert binary.fixups[0].symbol.name == "_name"
+    binary.exports.remove("_name")
+    (fixup,) = saved(binary).fixups
+    assert (fixup.symbol, fixup.addend % (1 << 64)) == (None, address + (1 << 63))
+    assert binary.fixups[0].addend == fixup.addend

@@ -125,8 +125,11 @@ def decode_pointers(raw: Array, format: PointerFormat, base: int, segments: Arra
 
 def as_rebase(word: int, format: PointerFormat, target: int, base: int) -> int | None:
     """A link with the same successor that points at `target`, if the format can say so."""
+    # On arm64, C++ marks a type's name as not unique with the top bit of the pointer to it.
+    high8, target = divmod(target % (1 << 64), 1 << int(_HIGH8_SHIFT))
     value = target - base if format.is_offset else target
     is_auth = format.auth.width and word >> format.auth.low & 1
-    if is_auth or not 0 <= value < 1 << format.target.width:
+    if is_auth or high8 >> format.high8.width or not 0 <= value < 1 << format.target.width:
         return None
-    return word & ((1 << format.next.width) - 1 << format.next.low) | value
+    successor = word & ((1 << format.next.width) - 1 << format.next.low)
+    return successor | high8 << format.high8.low | value
