@@ -68,6 +68,8 @@ class Options:
     """Whether a program may be loaded at any address. By default, as is usual for the format."""
     soname: str | None = None
     """What programs are to call a library: a soname, an install name or a DLL's name."""
+    output_name: str = "a.out"
+    """The name of the file to be, which an image without a `soname` may have to give itself."""
     rpaths: Sequence[str] = ()
     """Where the loader is to look for libraries."""
     interpreter: str | None = None

@@ -88,6 +88,16 @@ DF_1_NOW = 0x1
 DF_1_INITFIRST = 0x20
 DF_1_NODEFLIB = 0x800
 DF_1_PIE = 0x08000000
+# The bits of DT_FLAGS_1 that only a user can ask for, by the keywords of GNU ld's -z.
+LOADER_FLAGS = {
+    "global": 0x2,
+    "nodelete": 0x8,
+    "initfirst": DF_1_INITFIRST,
+    "nodlopen": 0x40,
+    "origin": 0x80,
+    "interpose": 0x400,
+    "nodefaultlib": DF_1_NODEFLIB,
+}
 
 DT_NULL = 0
 DT_NEEDED = 1

@@ -5,24 +5,29 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from importlib import import_module
+from itertools import pairwise
+from types import ModuleType
 from typing import Any
 
-from bfdpy.cli.ld import elf
-from bfdpy.cli.ld.parsing import described, expanded, parse
+from bfdpy.cli.ld.parsing import expanded
 from bfdpy.cli.ld.request import Request
 from bfdpy.cli.output import escaped
 from bfdpy.errors import Error, LinkError
 from bfdpy.link.options import Options, checked_options
 from bfdpy.link.script.text import read_text
 
+_MINGW = frozenset({"-mi386pep", "-marm64pe", "-mi386pe", "-mthumb2pe"})
+
 
 def run(arguments: Sequence[str]) -> int:
     try:
         words = list(expanded(arguments))
+        dialect = _dialect(words)
         if "--help" in words or "-help" in words:
-            print(_help())
+            print("Usage: ld.bfdpy [FLAG | FILE | @RESPONSE_FILE]...\n", *dialect.help(), sep="\n")
         else:
-            _serve(parse(words, elf.FLAGS))
+            _serve(dialect.read(words))
     except OSError as error:
         _report("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Error as error:
@@ -32,9 +37,11 @@ def run(arguments: Sequence[str]) -> int:
     return 1
 
 
-def _help() -> str:
-    lines = ["Usage: ld.bfdpy [FLAG | FILE | @RESPONSE_FILE]...", ""]
-    return "\n".join([*lines, *described(elf.FLAGS), "", *described(elf.KEYWORDS, "-z ")])
+def _dialect(words: list[str]) -> ModuleType:
+    """The module with the flags that these words are in. It has `read(words)` and `help()`."""
+    joined = (word + after if word == "-m" else word for word, after in pairwise([*words, ""]))
+    name = "elf" if _MINGW.isdisjoint(joined) else "mingw"
+    return import_module(f"bfdpy.cli.ld.{name}")
 
 
 def _report(level: str, problems: str) -> None:
@@ -55,7 +62,7 @@ def _serve(request: Request) -> None:
     output = request.output or _default_output(options)
     try:
         _warn(request)
-        _link(request, options, output)
+        _link(request, replace(options, output_name=os.path.basename(output)), output)
     except (Error, OSError):
         _remove_earlier(output, request, options)
         raise

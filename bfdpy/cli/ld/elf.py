@@ -1,8 +1,19 @@
 """The flags of GNU ld for ELF."""
 
+from bfdpy.backends.elf.constants import LOADER_FLAGS
 from bfdpy.cli.ld import gnu
-from bfdpy.cli.ld.flags import Flag, chooses, no_effect, number, refuses, sets, stores, warns
-from bfdpy.cli.ld.parsing import apply, by_name
+from bfdpy.cli.ld.flags import (
+    Action,
+    Flag,
+    appends,
+    chooses,
+    no_effect,
+    number,
+    sets,
+    stores,
+    warns,
+)
+from bfdpy.cli.ld.parsing import apply, by_name, described, parse
 from bfdpy.cli.ld.request import Request
 from bfdpy.errors import InvalidValueError
 from bfdpy.link.script.files import format_named
@@ -16,6 +27,15 @@ EMULATIONS = {
     "armelf": "arm",
     "elf64lriscv": "riscv64",
 }
+
+
+def read(words: list[str]) -> Request:
+    return parse(words, FLAGS)
+
+
+def help() -> list[str]:
+    others = "For the flags of MinGW, add -m i386pep."
+    return [*described(FLAGS), "", *described(KEYWORDS, "-z "), "", others]
 
 
 def _keyword(request: Request, keyword: str) -> None:
@@ -34,6 +54,21 @@ def _build_id(style: str) -> bool | str | bytes:
         raise InvalidValueError("an id is whole bytes in hexadecimal") from None
 
 
+def _loader_flag(name: str) -> Action:
+    return appends("loader_flags", lambda _: name)
+
+
+def _pie(request: Request, _: str) -> None:
+    """Of -shared and -pie, the last one counts."""
+    request.options["pie"] = True
+    if request.options.get("kind") == "library":
+        del request.options["kind"]
+
+
+def _exclude_libraries(request: Request, names: str) -> None:
+    request.options.setdefault("unexported_archives", []).extend(names.replace(":", ",").split(","))
+
+
 def _omagic(request: Request, _: str) -> None:
     request.options["page_size"] = 1
     request.warnings.append("-N packs the segments, but does not make code writable")
@@ -46,8 +81,8 @@ _COMPRESSION = chooses(
 )
 _FOLDING = chooses({"none": no_effect} | dict.fromkeys(("safe", "all"), warns("no code is folded")))
 _ERRATA = warns("the Cortex-A53 errata are not worked around")
-_ONLY_STATIC = refuses("only static programs can be linked: give the compiler -static")
-_LOADER = "only a dynamic loader would use it"
+_UNPACKED = warns("relative relocations are not packed")
+_PACKING = chooses({"none": no_effect, "relr": _UNPACKED})
 
 # fmt: off
 KEYWORDS = [
@@ -63,7 +98,13 @@ KEYWORDS = [
     Flag("separate-code", "", no_effect, "code has its own pages anyway"),
     Flag("noseparate-code", "", warns("code keeps its own pages"), "warns"),
     Flag("common-page-size", "SIZE", warns("the common page size stays 4096"), "warns"),
-    Flag("now lazy text notext combreloc origin", "", no_effect, _LOADER),
+    Flag("now", "", sets(bind_now=True), "bind every function at the start"),
+    Flag("lazy", "", sets(bind_now=False), "bind each at its first call"),
+    Flag("text", "", sets(text_relocations=False), "the loader may not patch read-only sections"),
+    Flag("notext textoff", "", sets(text_relocations=True), "it may"),
+    *(Flag(name, "", _loader_flag(name), "set that bit of DT_FLAGS_1") for name in LOADER_FLAGS),
+    Flag("combreloc nopack-relative-relocs", "", no_effect, "accepted"),
+    Flag("pack-relative-relocs", "", _UNPACKED, "warns"),
 ]
 
 FLAGS = [
@@ -81,14 +122,34 @@ FLAGS = [
     Flag("icf", "MODE", _FOLDING, "warns, unless none"),
     Flag("fix-cortex-a53-843419 fix-cortex-a53-835769", "", _ERRATA, "warns"),
 
-    Flag("shared Bshareable pie pic-executable", "", _ONLY_STATIC, "refused"),
-    Flag("version-script dynamic-list", "FILE", _ONLY_STATIC, "refused"),
-    Flag("no-pie no-dynamic-linker", "", no_effect, "programs are static anyway"),
-    Flag("I dynamic-linker", "FILE", no_effect, _LOADER),
-    Flag("hash-style", "STYLE", no_effect, _LOADER),
-    Flag("rpath rpath-link", "FOLDER", no_effect, _LOADER),
-    Flag("E export-dynamic no-export-dynamic", "", no_effect, _LOADER),
-    Flag("enable-new-dtags disable-new-dtags", "", no_effect, _LOADER),
-    Flag("Bsymbolic Bsymbolic-functions", "", no_effect, _LOADER),
+    Flag("shared Bshareable", "", sets(kind="library"), "write a shared library"),
+    Flag("pie pic-executable", "", _pie, "write a program that may be loaded anywhere"),
+    Flag("no-pie", "", sets(pie=False), "give it a fixed address"),
+    Flag("I dynamic-linker", "FILE", stores("interpreter"), "the program's loader"),
+    Flag("no-dynamic-linker", "", sets(interpreter=""), "the program relocates itself"),
+    Flag("h soname", "NAME", stores("soname"), "what programs are to call the library"),
+    Flag("rpath", "FOLDER", appends("rpaths"), "have the loader search FOLDER"),
+    Flag("rpath-link", "FOLDER", no_effect, "the libraries of libraries are not read"),
+    Flag("enable-new-dtags", "", sets(rpaths_inherited=False), "store -rpath as DT_RUNPATH"),
+    Flag("disable-new-dtags", "", sets(rpaths_inherited=True), "store it as DT_RPATH"),
+    Flag("hash-style", "STYLE", stores("hash_style"), "gnu, sysv or both"),
+    Flag("init", "SYMBOL", stores("init"), "have the loader call it, not _init"),
+    Flag("fini", "SYMBOL", stores("fini"), "have the loader call it, not _fini"),
+    Flag("pack-dyn-relocs", "FORMAT", _PACKING, "warns, unless none"),
+
+    Flag("E export-dynamic", "", sets(export_all=True), "a program exports every visible symbol"),
+    Flag("no-export-dynamic", "", sets(export_all=False), "only those that its libraries use"),
+    Flag("export-dynamic-symbol", "GLOB", appends("dynamic_symbols"), "and these"),
+    Flag("dynamic-list", "FILE", appends("dynamic_lists", gnu.as_path), "and those in FILE"),
+    Flag("version-script", "FILE", appends("version_scripts", gnu.as_path), "choose exports"),
+    Flag("exclude-libs", "NAMES", _exclude_libraries, "export nothing of these archives, or ALL"),
+    Flag("Bsymbolic", "", sets(symbolic="all"), "a library uses its own symbols"),
+    Flag("Bsymbolic-functions", "", sets(symbolic="functions"), "it uses its own functions"),
+    Flag("Bno-symbolic", "", sets(symbolic=None), "other images may replace them"),
+    Flag("allow-shlib-undefined", "", sets(check_libraries=False), "libraries may lack symbols"),
+    Flag("no-allow-shlib-undefined", "", sets(check_libraries=True), "they may not"),
+    Flag("undefined-version", "", no_effect, "a version script may name absent symbols anyway"),
+    Flag("no-undefined-version", "", warns("version scripts may name absent symbols"), "warns"),
+    Flag("no-copy-dt-needed-entries no-add-needed", "", no_effect, "accepted"),
 ]
 # fmt: on

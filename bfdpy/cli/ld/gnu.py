@@ -30,7 +30,7 @@ def _entry(text: str) -> str | int:
     return number(text) if text[:1].isdigit() else text
 
 
-def _path(name: str) -> os.PathLike[str]:
+def as_path(name: str) -> os.PathLike[str]:
     """A string could be taken for a script's text."""
     from pathlib import Path
 
@@ -122,7 +122,7 @@ FLAGS = [
     Flag("gc-sections", "", sets(gc=True), "leave out what nothing reaches"),
     Flag("no-gc-sections", "", sets(gc=False), "keep every section"),
 
-    Flag("T script", "FILE", appends("scripts", _path), "read a linker script"),
+    Flag("T script", "FILE", appends("scripts", as_path), "read a linker script"),
     Flag("Ttext-segment image-base", "ADDRESS", stores("address", hexadecimal), "start there"),
     Flag("section-start", "SECTION=ADDRESS", _section_start, "put an output section there"),
     Flag("Ttext", "ADDRESS", _starts(".text"), "put .text there"),
@@ -146,6 +146,7 @@ FLAGS = [
 
     Flag("plugin", "FILE", no_effect, "no plugin is loaded, and LTO inputs are refused"),
     Flag("plugin-opt", "OPTION", no_effect, "likewise"),
+    Flag("flto fno-lto", "[=JOBS]", no_effect, "likewise"),
     Flag("O", "LEVEL", no_effect, "there is one level"),
     Flag("g EL relax no-relax", "", no_effect, "accepted"),
     Flag("demangle", "[=STYLE]", no_effect, "messages are demangled anyway"),

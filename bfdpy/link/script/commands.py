@@ -25,11 +25,13 @@ def read_scripts(options: Options) -> Script:
     return reader.script
 
 
-def read_versions(scripts: Sequence[Path], options: Options) -> list[Version]:
-    """Those of version scripts, after the ones that `options` has."""
+def read_versions(
+    scripts: Sequence[Path], earlier: Sequence[Version], options: Options
+) -> list[Version]:
+    """Those of version scripts, after the `earlier` ones."""
     folders = search_paths(options)
     reader = Reader(folders)
-    reader.script.versions += options.versions
+    reader.script.versions += earlier
     for given in scripts:
         reader.read_versions(*_text_of(given, folders))
     return reader.script.versions

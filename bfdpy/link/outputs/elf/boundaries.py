@@ -64,7 +64,7 @@ class Boundaries:
         lowest = min(loaded, key=lambda output: output.address, default=None)
         start = image_start if image_start is not None else lowest.address if lowest else 0
         for id, (name, is_end) in self.edges.items():
-            job.set_address(id, *(self._edge(name, is_end) or (start, self._index(lowest))))
+            job.set_address(id, *(self.edge(name, is_end) or (start, self._index(lowest))))
         for name, id in self.others.items():
             address, home = start, lowest
             if name in _ENDS:
@@ -81,6 +81,7 @@ class Boundaries:
                 home = next((out for out in loaded if got in out.members), lowest)
             elif name == MODULE_BASE:
                 address, job.symbols.kind[id] = module_base, SymbolKind.TLS
+                home = next((out for out in job.outputs if SectionFlag.TLS in out.flags), lowest)
             job.set_address(id, address, self._index(home))
 
     def check(self, image_start: int | None) -> None:
@@ -93,7 +94,7 @@ class Boundaries:
     def _index(self, output: OutputSection | None) -> int:
         return self.job.outputs.index(output) if output else NO_ID
 
-    def _edge(self, name: str, is_end: bool) -> tuple[int, int] | None:
+    def edge(self, name: str, is_end: bool) -> tuple[int, int] | None:
         """That of the output section, or else of the input sections, wherever a script put them."""
         job, sections = self.job, self.job.sections
         if output := job.output_named(name):

@@ -55,13 +55,18 @@ class ElfOutput(Output):
         self.shape = shape_of(job.arch)
         self.e_flags = 0
         self.executable_stack = False
+        self.default_versions: dict[Binary, dict[str, str]] = {}
+        """For each object, the names that it marks as NAME@@VERSION."""
 
     def spell(self, binary: Binary, names: list[str]) -> list[str]:
         if not isinstance(binary.native, ElfFile) or self.job.options.kind == "object":
             return super().spell(binary, names)
         if "@@" not in "".join(names):
             return names
-        return [name.partition("@@")[0] for name in names]  # The default version is the plain name.
+        parts = [name.partition("@@") for name in names]  # The default version is the plain name.
+        marks = {name: version for name, _, version in parts if version}
+        self.default_versions.setdefault(binary, marks)
+        return [name for name, _, _ in parts]
 
     def admit(self) -> None:
         job, sections = self.job, self.job.sections

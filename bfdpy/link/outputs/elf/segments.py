@@ -14,7 +14,6 @@ from bfdpy.model.kinds import SectionFlag, SectionKind
 Header = dict[str, int]
 
 _BY_SECTION = {
-    ".interp": elf.PT_INTERP,
     ".dynamic": elf.PT_DYNAMIC,
     ".eh_frame_hdr": cpus.PT_GNU_EH_FRAME,
 }
@@ -25,6 +24,10 @@ _STACK_ALIGNMENT = 16
 def usual_segments(job: Job, executable_stack: bool) -> list[Segment]:
     loaded = [output for output in job.outputs if output.is_loaded and output.size]
     segments = _loads(job, loaded)
+    if interpreter := [output for output in loaded if output.name == ".interp"]:
+        # The gABI has these two precede every loaded segment.
+        has_table = any(segment.has_file_header for segment in segments)
+        segments[:0] = [*[Segment(elf.PT_PHDR)] * has_table, Segment(elf.PT_INTERP, interpreter)]
     if templates := [output for output in loaded if SectionFlag.TLS in output.flags]:
         segments.append(Segment(elf.PT_TLS, templates, elf.PF_R))
     if job.options.relro and (fixed := _relro(job, loaded)):

@@ -9,6 +9,7 @@ from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import notes, schemas
 from bfdpy.backends.elf.file import ElfFile
 from bfdpy.backends.elf.new import new_header
+from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import layout, pack
 from bfdpy.codec.source import Source
 from bfdpy.link import contents, diagnostics, eh_frame, relax, slots
@@ -28,7 +29,6 @@ from bfdpy.link.tables import IMPORTED
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, SectionFlag, SectionKind
 
-_USUAL_ENTRY = "_start"
 _RUN_UNREFERENCED = (".init", ".fini", ".preinit_array", ".ctors", ".dtors", ".jcr")
 _OWN_MODULE = 1
 _TARGET2_KINDS = {"rel": "pcrel32", "abs": "abs32"}
@@ -44,6 +44,7 @@ class Template(NamedTuple):
 
 class StaticImage(ElfOutput, ImageOutput):
     e_type = elf.ET_EXEC
+    usual_entry: str | None = "_start"
     boundaries: Boundaries
     segments: list[Segment]
 
@@ -53,6 +54,7 @@ class StaticImage(ElfOutput, ImageOutput):
         self.conventions = CONVENTIONS[job.arch.name]
         self.is_flat = options.kind == "flat" or options.format in RAW_FORMATS
         job.page_size = options.page_size or (1 if self.is_flat else self.conventions.page_size)
+        self.base_address = 0 if self.is_flat else self.conventions.base_address
         self.own_fields: dict[int, Header] = {}
         """For a table that the linker makes, what its section header says of it."""
         self.got = NO_ID
@@ -61,14 +63,17 @@ class StaticImage(ElfOutput, ImageOutput):
         self.build_id: int | None = None
         self.has_exidx = job.arch.name != "arm"
 
-    def wanted(self) -> list[str]:
+    def _entry_name(self) -> str | None:
         entry = self.job.options.entry
-        return [] if isinstance(entry, int) else [entry or _USUAL_ENTRY]
+        return None if isinstance(entry, int) else entry or self.usual_entry
+
+    def wanted(self) -> list[str]:
+        name = self._entry_name()
+        return [name] if name else []
 
     def default_layout(self) -> Layout:
         job, address = self.job, self.job.options.address
-        if address is None:
-            address = 0 if self.is_flat else self.conventions.base_address
+        address = self.base_address if address is None else address
         return DefaultLayout(address, has_headers=not self.is_flat and job.page_size > 1)
 
     def define(self) -> None:
@@ -76,12 +81,25 @@ class StaticImage(ElfOutput, ImageOutput):
         self.boundaries = Boundaries(job)
         for id in sections.named(*_RUN_UNREFERENCED).tolist():
             sections.keep[id] |= "." + sections.name[id].split(".")[1] in _RUN_UNREFERENCED
-        entry, options = job.options.entry, job.options
+        self._restrict_exports()
+        name, options = self._entry_name(), job.options
         is_custom = self.is_flat or options.scripts or options.section_starts
-        if isinstance(entry, int) or job.is_defined(name := entry or _USUAL_ENTRY):
-            return
-        if entry or not is_custom:
+        is_required = options.entry or not is_custom
+        if options.kind == "library" and options.scripts:  # GNU ld's own names an entry too.
+            is_required = False
+        if name and is_required and not self._defines(name):
             job.errors.append(f"undefined entry symbol: {name}{diagnostics.hint(job, name)}")
+
+    def _defines(self, name: str) -> bool:
+        job = self.job
+        return job.is_defined(name) and job.symbols.section[job.globals[name]] != IMPORTED
+
+    def _restrict_exports(self) -> None:
+        """There are none, but what a version script calls local becomes so."""
+        if self.job.options.versions or self.job.options.version_scripts:
+            from bfdpy.link.outputs.elf.exports import Exports
+
+            Exports(self.job, self.default_versions)
 
     def split(self) -> None:
         job = self.job
@@ -92,13 +110,22 @@ class StaticImage(ElfOutput, ImageOutput):
             job.relocations.howto[is_table & job.is_kind(["got_pcrel32"])] = howto
 
     def relax(self) -> None:
-        job, places = self.job, self.job.symbols.section
-        relax.rewrite(job, self.cpu.tls_rewrites, places != IMPORTED)
+        job = self.job
+        relax.rewrite(job, self.cpu.tls_rewrites, self._own_thread_locals())
         is_near = np.ones(job.sections.count, np.bool_)
         is_near[job.sections.named(*LARGE)] = False
-        relax.rewrite(job, self.cpu.got_rewrites, job.by_symbol(is_near, False) & ~is_ifunc(job))
+        is_direct = job.by_symbol(is_near, False) & ~is_ifunc(job) & self._own_symbols()
+        relax.rewrite(job, self.cpu.got_rewrites, is_direct)
 
-    def synthesize(self) -> None:
+    def _own_symbols(self) -> Array:
+        """Which symbols are sure to mean what they do now."""
+        return np.ones(self.job.symbols.count, np.bool_)
+
+    def _own_thread_locals(self) -> Array:
+        """Which would be at a known distance from the thread pointer."""
+        return self._own_symbols()
+
+    def _add_slots(self) -> None:
         job = self.job
         if is_ifunc(job)[job.relocations.symbol].any():
             self.ifuncs = Ifuncs(job)
@@ -107,6 +134,10 @@ class StaticImage(ElfOutput, ImageOutput):
             place = job.describe(job.relocations.section[row], job.relocations.offset[row])
             job.errors.append(f"{place}: a static {job.arch} image cannot have TLS descriptors")
         self.got = slots.make_got(job, ".got")
+
+    def synthesize(self) -> None:
+        job = self.job
+        self._add_slots()
         if job.options.eh_frame_header and not self.is_flat:
             self.frame_index = eh_frame.add_header(job)
         if job.options.build_id:
@@ -129,11 +160,8 @@ class StaticImage(ElfOutput, ImageOutput):
     def settle(self) -> bool:
         job = self.job
         self.segments = job.segments or segments.usual_segments(job, self.executable_stack)
-        start, template = segments.image_start(job, self.segments), self._template()
-        is_below = self.cpu.control_block is None
-        self.boundaries.place(
-            start, self.got, self._origins()["TP"] if is_below else template.start
-        )
+        start = segments.image_start(job, self.segments)
+        self.boundaries.place(start, self.got, self._module_base())
         size = layout(schemas.ehdr(*self.shape)).size
         size += len(self.segments) * layout(schemas.phdr(*self.shape)).size
         has_changed, job.header_size = size > job.header_size, max(size, job.header_size)
@@ -141,6 +169,11 @@ class StaticImage(ElfOutput, ImageOutput):
             self.has_exidx = True
             has_changed |= exidx.complete_index(job)
         return self._follow_owners() or has_changed
+
+    def _module_base(self) -> int:
+        """What the offsets of local-dynamic TLS count from, once they are relaxed."""
+        is_below = self.cpu.control_block is None
+        return self._origins()["TP"] if is_below else self._template().start
 
     def _follow_owners(self) -> bool:
         """SHF_LINK_ORDER sections go in the order of those that they describe."""
@@ -175,7 +208,9 @@ class StaticImage(ElfOutput, ImageOutput):
         job, entry = self.job, self.job.options.entry
         if isinstance(entry, int):
             return entry
-        if job.is_defined(name := entry or _USUAL_ENTRY):
+        if not (name := self._entry_name()):
+            return 0
+        if self._defines(name):
             return job.address_of(job.globals[name])
         return next((out.address for out in job.outputs if SectionFlag.EXECUTE in out.flags), 0)
 
@@ -214,7 +249,7 @@ class StaticImage(ElfOutput, ImageOutput):
         header = new_header(job.arch, self.e_type)
         table = segments.program_headers(job, self.segments, header.e_ehsize)
         return header.encode(
-            ei_osabi=elf.ELFOSABI_GNU if is_ifunc(job).any() else elf.ELFOSABI_NONE,
+            ei_osabi=elf.ELFOSABI_GNU if self._uses_gnu_abi() else elf.ELFOSABI_NONE,
             e_entry=self._entry(),
             e_flags=self.e_flags,
             e_phoff=header.e_ehsize,
@@ -222,6 +257,9 @@ class StaticImage(ElfOutput, ImageOutput):
             e_phnum=len(self.segments),
             **fields,
         ) + b"".join(pack(schema, **each) for each in table)
+
+    def _uses_gnu_abi(self) -> bool:
+        return bool(is_ifunc(self.job).any())
 
     def _stamp(self, image: bytearray) -> None:
         """The build id is a hash of the file with zeros in its place."""

@@ -7,15 +7,15 @@ import numpy as np
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import schemas
 from bfdpy.backends.elf.new import shape_of
-from bfdpy.backends.elf.symbols import _BINDINGS, _TYPES, _VISIBILITIES
+from bfdpy.backends.elf.symbols import BINDINGS, TYPES, VISIBILITIES
 from bfdpy.codec import strings
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import pack_rows
 from bfdpy.link.job import Job
-from bfdpy.link.tables import IMPORTED, NO_SYMBOL
+from bfdpy.link.tables import IMPORTED, NO_SYMBOL, PLACED
 from bfdpy.model.kinds import NO_ID, UNDEFINED, Binding, SectionFlag, SymbolKind, Visibility
 
-_OTHERS = {visibility: number for number, visibility in enumerate(_VISIBILITIES)}
+_OTHERS = {visibility: number for number, visibility in enumerate(VISIBILITIES)}
 _UNLISTED_KINDS = (SymbolKind.SECTION, SymbolKind.DEBUG)
 
 
@@ -31,8 +31,7 @@ def symbol_table(job: Job, tls_start: int) -> SymbolTable:
     ids = job.global_ids()
     is_used = np.bincount(job.relocations.symbol, minlength=symbols.count)[ids] > 0
     ids = ids[is_present[ids] & (is_used | (symbols.section[ids] != UNDEFINED))]
-    visibilities = symbols.visibility[ids]
-    is_hidden = (visibilities == Visibility.HIDDEN) | (visibilities == Visibility.INTERNAL)
+    is_hidden = are_hidden(job, ids)
     local = np.concatenate([[NO_SYMBOL], _locals(job, is_present), ids[is_hidden]])
     ids = np.concatenate([local, ids[~is_hidden]])
 
@@ -44,6 +43,11 @@ def symbol_table(job: Job, tls_start: int) -> SymbolTable:
     columns["st_shndx"][0] = elf.SHN_UNDEF
     table = pack_rows(schemas.sym(*shape_of(job.arch)), len(ids), columns)
     return SymbolTable(table, names, len(local))
+
+
+def are_hidden(job: Job, ids: Array | int) -> Array:
+    visibilities = job.symbols.visibility[ids]
+    return (visibilities == Visibility.HIDDEN) | (visibilities == Visibility.INTERNAL)  # type: ignore[no-any-return]
 
 
 def _locals(job: Job, is_present: Array) -> Array:
@@ -63,9 +67,10 @@ def symbol_columns(job: Job, ids: Array, tls_start: int) -> dict[str, Array]:
     outputs = job.symbol_outputs()[ids]
     is_absent = (places == UNDEFINED) | (places == IMPORTED)
     is_tls = job.by_symbol(job.sections.having(SectionFlag.TLS), False)[ids]
+    is_tls |= (places == PLACED) & (symbols.kind[ids] == SymbolKind.TLS)
     values = job.symbol_addresses()[ids].view(np.uint64) - is_tls * np.uint64(tls_start)
-    bindings = np.array([_BINDINGS[each] for each in symbols.binding[ids].tolist()], np.int64)
-    types = np.array([_TYPES[each] for each in symbols.kind[ids].tolist()], np.int64)
+    bindings = np.array([BINDINGS[each] for each in symbols.binding[ids].tolist()], np.int64)
+    types = np.array([TYPES[each] for each in symbols.kind[ids].tolist()], np.int64)
     return {
         "st_value": values.astype(f"u{job.arch.bits // 8}"),
         "st_size": symbols.size[ids].view(np.uint64),
