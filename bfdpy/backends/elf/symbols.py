@@ -28,12 +28,12 @@ from bfdpy.model.tables import NewSymbol, SymbolTable
 if TYPE_CHECKING:
     from bfdpy.backends.elf.file import ElfFile
 
-_BINDINGS = {
+BINDINGS = {
     Binding.LOCAL: elf.STB_LOCAL,
     Binding.GLOBAL: elf.STB_GLOBAL,
     Binding.WEAK: elf.STB_WEAK,
 }
-_TYPES = {
+TYPES = {
     SymbolKind.NONE: elf.STT_NOTYPE,
     SymbolKind.DATA: elf.STT_OBJECT,
     SymbolKind.FUNCTION: elf.STT_FUNC,
@@ -42,9 +42,9 @@ _TYPES = {
     SymbolKind.TLS: elf.STT_TLS,
     SymbolKind.IFUNC: elf.STT_GNU_IFUNC,
 }
-_VISIBILITIES = (Visibility.DEFAULT, Visibility.INTERNAL, Visibility.HIDDEN, Visibility.PROTECTED)
-_BINDING_OF = {number: binding for binding, number in _BINDINGS.items()}
-_KIND_OF = {number: kind for kind, number in _TYPES.items()} | {elf.STT_COMMON: SymbolKind.DATA}
+VISIBILITIES = (Visibility.DEFAULT, Visibility.INTERNAL, Visibility.HIDDEN, Visibility.PROTECTED)
+_BINDING_OF = {number: binding for binding, number in BINDINGS.items()}
+KIND_OF = {number: kind for kind, number in TYPES.items()} | {elf.STT_COMMON: SymbolKind.DATA}
 _SPECIAL_INDEX = {UNDEFINED: elf.SHN_UNDEF, ABSOLUTE: elf.SHN_ABS, COMMON: elf.SHN_COMMON}
 _ORDINARY_INDEX = 1  # For a definition whose section has no header: any such index will do.
 
@@ -138,11 +138,11 @@ class ElfSymbols(SymbolTable):
 
     @derived("st_info")
     def kind(self, st_info: int) -> SymbolKind:
-        return _KIND_OF.get(st_info & 0xF, SymbolKind.NONE)
+        return KIND_OF.get(st_info & 0xF, SymbolKind.NONE)
 
     @derived("st_other")
     def visibility(self, st_other: int) -> Visibility:
-        return _VISIBILITIES[st_other & 3]
+        return VISIBILITIES[st_other & 3]
 
     def start_of(self, id: int) -> int:
         is_thumb_capable = self.file.arch.name == "arm" and self.kind[id] == SymbolKind.FUNCTION
@@ -158,7 +158,7 @@ class ElfSymbols(SymbolTable):
         self.put(id, size=size, st_size=size)
 
     def set_binding(self, id: int, binding: Binding) -> None:
-        self.set_st_info(id, _BINDINGS[binding] << 4 | self.values("st_info")[id] & 0xF)
+        self.set_st_info(id, BINDINGS[binding] << 4 | self.values("st_info")[id] & 0xF)
 
     def set_kind(self, id: int, kind: SymbolKind) -> None:
         self.set_st_info(id, self.values("st_info")[id] & 0xF0 | self._type_of(kind))
@@ -169,7 +169,7 @@ class ElfSymbols(SymbolTable):
         self.put(id, st_info=st_info)
 
     def set_visibility(self, id: int, visibility: Visibility) -> None:
-        self.set_st_other(id, self.values("st_other")[id] & ~3 | _VISIBILITIES.index(visibility))
+        self.set_st_other(id, self.values("st_other")[id] & ~3 | VISIBILITIES.index(visibility))
 
     def set_st_other(self, id: int, st_other: int) -> None:
         self.put(id, st_other=st_other)
@@ -189,7 +189,7 @@ class ElfSymbols(SymbolTable):
         """Give the table a place in the file, if it has none."""
 
     def _cells(self, new: NewSymbol) -> dict[str, Any]:
-        st_info = _BINDINGS[new.binding] << 4 | self._type_of(new.kind)
+        st_info = BINDINGS[new.binding] << 4 | self._type_of(new.kind)
         _check_info(st_info)
         if new.size >> self.file.arch.bits:
             check_field(self.records.dtype, "st_size", new.size)
@@ -198,7 +198,7 @@ class ElfSymbols(SymbolTable):
             "size": new.size,
             "st_size": new.size,
             "st_info": st_info,
-            "st_other": _VISIBILITIES.index(new.visibility),
+            "st_other": VISIBILITIES.index(new.visibility),
             **self._placed(new.section, new.offset, new.kind, new.alignment),
         }
 
@@ -222,9 +222,9 @@ class ElfSymbols(SymbolTable):
         }
 
     def _type_of(self, kind: SymbolKind) -> int:
-        if kind not in _TYPES:
+        if kind not in TYPES:
             raise UnsupportedError(f"ELF has no {kind} symbols")
-        return _TYPES[kind]
+        return TYPES[kind]
 
     # Writing
 

@@ -15,7 +15,7 @@ from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import relocation_records, schemas, section_kinds
 from bfdpy.backends.elf.file import ElfFile
 from bfdpy.backends.elf.relocation_types import types_for
-from bfdpy.backends.elf.symbols import _KIND_OF, _VISIBILITIES
+from bfdpy.backends.elf.symbols import KIND_OF, VISIBILITIES
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.limits import limits
 from bfdpy.codec.schema import Schema, layout
@@ -26,7 +26,7 @@ from bfdpy.link.readers import Cells, Globals
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import ABSOLUTE, COMMON, NO_ID, UNDEFINED, SymbolKind
 
-_KINDS = np.array([_KIND_OF.get(number, SymbolKind.NONE) for number in range(16)], object)
+_KINDS = np.array([KIND_OF.get(number, SymbolKind.NONE) for number in range(16)], object)
 _SPECIAL_PLACES = {elf.SHN_UNDEF: UNDEFINED, elf.SHN_ABS: ABSOLUTE, elf.SHN_COMMON: COMMON}
 
 
@@ -177,7 +177,7 @@ class ElfReader:
             "size": rows["st_size"].astype(np.int64),
             "alignment": np.where(places == COMMON, values, 0),
             "kind": _KINDS[rows["st_info"] & 0xF],
-            "visibility": np.array(_VISIBILITIES, object)[rows["st_other"] & 3],
+            "visibility": np.array(VISIBILITIES, object)[rows["st_other"] & 3],
         }
 
     def relocations(self, files: slice) -> Cells:
