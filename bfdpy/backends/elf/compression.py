@@ -8,6 +8,7 @@ from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import schemas
 from bfdpy.backends.elf.headers import Headers
 from bfdpy.backends.elf.schemas import Shape
+from bfdpy.codec.compression import ZDEBUG_HEADER, ZDEBUG_MAGIC, encode_zdebug, expand
 from bfdpy.codec.schema import Record, layout, new_record
 from bfdpy.codec.source import Source
 
@@ -22,12 +23,12 @@ def _zstd() -> Any:
 
 def read_header(opened: Headers, section: int, is_gnu: bool) -> Record | None:
     """None if there is none, so that one damaged section does not hide the sizes of all."""
-    schema = schemas.zdebug_header() if is_gnu else schemas.chdr(*opened.shape)
+    schema = ZDEBUG_HEADER if is_gnu else schemas.chdr(*opened.shape)
     offset, size = opened.section_span(section, "sh_offset")
     if min(size, opened.source.size - offset) < layout(schema).size:
         return None
     header = opened.source.record(schema, offset, "compression header")
-    return None if is_gnu and header.magic != b"ZLIB" else header
+    return None if is_gnu and header.magic != ZDEBUG_MAGIC else header
 
 
 def new_header(shape: Shape) -> Record:
@@ -35,7 +36,6 @@ def new_header(shape: Shape) -> Record:
 
 
 def decompress(source: Source, header: Record, offset: int, size: int) -> bytes:
-    source.check_limit("expanded_bytes", header.ch_size, offset, "ch_size")
     method = getattr(header, "ch_type", elf.ELFCOMPRESS_ZLIB)
     if method == elf.ELFCOMPRESS_ZLIB:
         new_stream, failure = zlib.decompressobj, zlib.error
@@ -43,23 +43,12 @@ def decompress(source: Source, header: Record, offset: int, size: int) -> bytes:
         new_stream, failure = _zstd().ZstdDecompressor, _zstd().ZstdError
     else:
         raise source.error("is not a known compression method", offset, "ch_type", method)
-    rest = source.read(offset, size, "sh_offset")[len(bytes(header)) :]
-    parts, missing = [], header.ch_size
-    try:
-        while rest and missing > 0:  # Parallel linkers write several frames.
-            stream = new_stream()
-            parts.append(stream.decompress(rest, missing + 1))
-            missing -= len(parts[-1])
-            rest = stream.unused_data
-    except failure as error:
-        raise source.error(str(error), offset, "compressed section") from None
-    if missing:
-        raise source.error("is not the size of the data", offset, "ch_size", header.ch_size)
-    return b"".join(parts)
+    data = source.read(offset, size, "sh_offset")[len(bytes(header)) :]
+    return expand(source, offset, data, header.ch_size, new_stream, failure)
 
 
 def compress(header: Record, data: bytes, alignment: int) -> bytes:
     if not hasattr(header, "ch_type"):
-        return header.encode(ch_size=len(data)) + zlib.compress(data)
+        return encode_zdebug(data)
     packer = _zstd() if header.ch_type == elf.ELFCOMPRESS_ZSTD else zlib
     return header.encode(ch_size=len(data), ch_addralign=alignment) + bytes(packer.compress(data))

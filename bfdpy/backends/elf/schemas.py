@@ -91,12 +91,6 @@ def chdr(bits: Bits, order: Order) -> Schema:
 
 
 @cache
-def zdebug_header() -> Schema:
-    """What starts a ".zdebug" section, GNU's form of compression before the gABI had one."""
-    return _record(64, ">", magic=4, ch_size="xword")
-
-
-@cache
 def nhdr(bits: Bits, order: Order) -> Schema:
     return _record(bits, order, n_namesz="word", n_descsz="word", n_type="word")
 
