@@ -62,7 +62,8 @@ def compile_object(source, target, *flags, suffix=".c"):
     """The bytes of an object, for a Zig target such as `zig_target("macho", "aarch64")`."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "input" + suffix).write_text(source, encoding="utf-8")
-        plain = ("-g0", "-fno-sanitize=all", "-fno-stack-protector") * (suffix != ".s")
+        debug = () if "-g" in flags else ("-g0",)  # Zig lets no later "-g" undo it.
+        plain = (*debug, "-fno-sanitize=all", "-fno-stack-protector") * (suffix != ".s")
         command = ("cc", "-target", target, *plain, *flags, "-c", "input" + suffix, "-o", "out.o")
         zig(*command, cwd=folder)
         return Path(folder, "out.o").read_bytes()
