@@ -1,13 +1,13 @@
 """Compare what bfdpy reads from an ELF file with LIEF, and with llvm-readobj where LIEF cannot."""
 
 import re
-import shutil
-import subprocess
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import lief
+
+from benchmarks.oracles.common import as_text, in_order, llvm_readobj, number
 
 lief.logging.disable()
 
@@ -40,29 +40,10 @@ def _differences(binary, data: bytes) -> list[str]:
         "dynamic symbols": (_our_symbols(binary.dynamic_symbols), _their_symbols(dynamic)),
         "imports": (_our_linkage(binary.imports), _their_linkage(filter(_is_import, dynamic))),
         "exports": (_our_linkage(binary.exports), _their_linkage(filter(_is_export, dynamic))),
-        "libraries": (binary.libraries, map(_text, theirs.libraries)),
+        "libraries": (binary.libraries, map(as_text, theirs.libraries)),
     }
-    found = [line for what, pair in pairs.items() for line in _in_order(what, *pair)]
+    found = [line for what, pair in pairs.items() for line in in_order(what, *pair)]
     return found + _relocation_differences(binary, theirs, data)
-
-
-def _in_order(what: str, ours: Iterable, theirs: Iterable) -> Iterator[str]:
-    ours, theirs = list(ours), list(theirs)
-    if len(ours) != len(theirs):
-        yield f"{what}: {len(ours)}, but the oracle has {len(theirs)}"
-    for one, other in zip(ours, theirs, strict=False):
-        if one != other:
-            yield f"{what}: {one}, but the oracle has {other}"
-            return
-
-
-def _text(name: str | bytes) -> str:
-    return name if isinstance(name, str) else name.decode("utf-8", "surrogateescape")
-
-
-def _number(member) -> int:
-    """LIEF gives a plain number, and a warning, for a value that its enumeration lacks."""
-    return getattr(member, "value", member)
 
 
 def _our_sections(binary) -> Iterator[tuple]:
@@ -79,7 +60,7 @@ def _our_sections(binary) -> Iterator[tuple]:
 def _their_sections(binary) -> Iterator[tuple]:
     for section in list(binary.sections)[1:]:
         place = (section.virtual_address, section.offset)
-        yield _text(section.name), *place, section.flags, section.size, max(section.alignment, 1)
+        yield as_text(section.name), *place, section.flags, section.size, max(section.alignment, 1)
 
 
 def _our_segments(binary) -> Iterator[tuple]:
@@ -103,8 +84,8 @@ def _their_symbols(symbols) -> Iterator[tuple]:
     for s in symbols:
         binding = _BINDINGS.get(s.information >> 4, "global")
         kind = _KINDS.get(s.information & 0xF, "none")
-        details = (binding, kind, _VISIBILITIES[_number(s.visibility) & 3], s.shndx != _SHN_UNDEF)
-        yield _text(s.name), s.value, s.size, s.shndx, *details
+        details = (binding, kind, _VISIBILITIES[number(s.visibility) & 3], s.shndx != _SHN_UNDEF)
+        yield as_text(s.name), s.value, s.size, s.shndx, *details
 
 
 # LIEF's own `imported` leaves out functions whose address a program takes, and its `exported`
@@ -117,7 +98,7 @@ def _is_import(symbol) -> bool:
 
 def _is_export(symbol) -> bool:
     is_global = symbol.information >> 4 != _STB_LOCAL
-    return symbol.shndx != _SHN_UNDEF and is_global and _number(symbol.visibility) & 3 in _VISIBLE
+    return symbol.shndx != _SHN_UNDEF and is_global and number(symbol.visibility) & 3 in _VISIBLE
 
 
 def _our_linkage(items) -> Iterator[tuple]:
@@ -128,8 +109,8 @@ def _their_linkage(symbols) -> Iterator[tuple]:
     for symbol in symbols:
         version = symbol.symbol_version
         is_named = version is not None and version.has_auxiliary_version and version.value > 1
-        name = _text(version.symbol_version_auxiliary.name) if is_named else None
-        yield _text(symbol.name), name, symbol.information >> 4 == _STB_WEAK
+        name = as_text(version.symbol_version_auxiliary.name) if is_named else None
+        yield as_text(symbol.name), name, symbol.information >> 4 == _STB_WEAK
 
 
 # Relocations and fixups: (place, number, symbol name, addend), in any order.
@@ -170,9 +151,9 @@ def _lief_relocations(binary) -> list[tuple]:
     for row in binary.relocations:
         symbol = row.symbol
         is_named = symbol is not None and _KINDS.get(symbol.information & 0xF) != "section"
-        number = _number(row.type) & _LIEF_NUMBER
-        name = _text(symbol.name) if is_named else ""
-        rows.append((row.address, number, name, row.addend if row.is_rela else None))
+        type = number(row.type) & _LIEF_NUMBER
+        name = as_text(symbol.name) if is_named else ""
+        rows.append((row.address, type, name, row.addend if row.is_rela else None))
     return rows
 
 
@@ -181,22 +162,15 @@ _LLVM_RELOCATION = re.compile(
 )
 
 
-def llvm_readobj(data: bytes, *options: str) -> subprocess.CompletedProcess:
-    program = shutil.which("llvm-readobj-19") or "llvm-readobj"
-    return subprocess.run([program, *options, "-"], input=data, capture_output=True, check=False)
-
-
 def _llvm_relocations(binary, data: bytes) -> list[tuple]:
     option = "--relocations" if binary.sections else "--dyn-relocations"
-    text = _text(llvm_readobj(data, option, "--expand-relocs").stdout)
+    text = as_text(llvm_readobj(data, option, "--expand-relocs").stdout)
     unnamed = {"-", "", *binary.sections.names()}
     mask = 0xFF if binary.arch.name in ("mips64", "sparc64") else -1  # Only the first type.
     rows = []
-    for offset, number, name, _, addend in _LLVM_RELOCATION.findall(text):
+    for offset, type, name, _, addend in _LLVM_RELOCATION.findall(text):
         if binary.kind != "object":
             name = name.partition("@")[0]  # It appends the version.
         name = "" if name in unnamed else name
-        rows.append(
-            (int(offset, 16), int(number) & mask, name, int(addend, 16) if addend else None)
-        )
+        rows.append((int(offset, 16), int(type) & mask, name, int(addend, 16) if addend else None))
     return rows

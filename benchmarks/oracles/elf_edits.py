@@ -9,7 +9,8 @@ from pathlib import Path
 import lief
 
 import bfdpy
-from benchmarks.oracles.elf import differences, llvm_readobj
+from benchmarks.oracles.common import llvm_readobj
+from benchmarks.oracles.elf import differences
 
 Seen = Callable[[lief.ELF.Binary], object]
 """Tells from LIEF's view of the saved file whether an edit took effect."""

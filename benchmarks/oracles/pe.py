@@ -3,14 +3,12 @@
 import io
 import re
 import warnings
+import zlib
 from collections.abc import Iterator
 
 import lief
 
-from benchmarks.oracles.elf import _in_order as in_order
-from benchmarks.oracles.elf import _number as number
-from benchmarks.oracles.elf import _text as text
-from benchmarks.oracles.elf import llvm_readobj
+from benchmarks.oracles.common import as_text, in_order, llvm_readobj, number
 
 lief.logging.disable()
 
@@ -18,6 +16,7 @@ _BINDINGS = {2: "global", 105: "weak"}
 _UNINITIALIZED = 0x80
 _LIEF_NUMBER = 0xFFFF  # LIEF keeps the CPU in the bits above a relocation's number.
 _ABSOLUTE = 0
+_ZDEBUG_HEADER_SIZE = 12
 
 
 def differences(binary, data: bytes) -> list[str]:
@@ -36,7 +35,7 @@ def differences(binary, data: bytes) -> list[str]:
 
 def readobj(data: bytes, *options: str) -> str:
     result = llvm_readobj(data, *options)
-    return text(result.stdout + result.stderr)
+    return as_text(result.stdout + result.stderr)
 
 
 def _short_import_differences(binary, data: bytes) -> Iterator[str]:
@@ -49,7 +48,7 @@ def _short_import_differences(binary, data: bytes) -> Iterator[str]:
 
 
 def _section_name(section) -> str:
-    return text(section.coff_string.string if section.coff_string else section.name)
+    return as_text(section.coff_string.string if section.coff_string else section.name)
 
 
 def _our_symbols(binary) -> Iterator[tuple]:
@@ -62,7 +61,7 @@ def _our_symbols(binary) -> Iterator[tuple]:
 
 
 def _their_symbols(theirs, data: bytes) -> Iterator[tuple]:
-    count, names = len(theirs.sections), [text(symbol.name) for symbol in theirs.symbols]
+    count, names = len(theirs.sections), [as_text(symbol.name) for symbol in theirs.symbols]
     if not all(names):  # LIEF does not find a name that is the tail of another.
         names = re.findall(r"^    Name: (.*)", readobj(data, "--symbols"), re.M)
     for symbol, name in zip(theirs.symbols, names, strict=True):
@@ -80,7 +79,7 @@ def _their_relocations(theirs, data: bytes) -> list[tuple]:
         found = re.findall(pattern, readobj(data, "--relocations", "--expand-relocs"))
         return [(int(offset, 16), int(type), name) for offset, type, name in found]
     return [
-        (each.address, number(each.type) & _LIEF_NUMBER, text(each.symbol.name))
+        (each.address, number(each.type) & _LIEF_NUMBER, as_text(each.symbol.name))
         for section in theirs.sections
         for each in section.relocations
     ]
@@ -127,7 +126,7 @@ def _image_pairs(binary, theirs) -> dict:
                 if entry.data >> 12 != _ABSOLUTE
             ),
         ),
-        "libraries": (binary.libraries, (text(library.name) for library in libraries)),
+        "libraries": (binary.libraries, (as_text(library.name) for library in libraries)),
         "imports": (
             ((each.library, each.name, each.ordinal, each.address) for each in binary.imports),
             _their_imports(theirs, base, binary.arch.bits // 8),
@@ -143,16 +142,18 @@ def _trimmed(data: bytes) -> int:
 
 def _their_section(section, base: int) -> tuple:
     size = section.virtual_size or section.sizeof_raw_data
-    contents = _trimmed(bytes(section.content)[:size])
-    return _section_name(section), base + section.virtual_address, size, contents
+    name, contents = _section_name(section), bytes(section.content)[:size]
+    if name.startswith(".zdebug_") and contents.startswith(b"ZLIB"):
+        contents = zlib.decompress(contents[_ZDEBUG_HEADER_SIZE:])
+    return name, base + section.virtual_address, size, _trimmed(contents)
 
 
 def _their_imports(theirs, base: int, step: int) -> Iterator[tuple]:
     tables = [(library, library.import_address_table_rva) for library in theirs.imports]
     for library, slots in tables + [(library, library.iat) for library in theirs.delay_imports]:
         for index, entry in enumerate(library.entries):
-            what = (None, entry.ordinal) if entry.is_ordinal else (text(entry.name), None)
-            yield text(library.name), *what, base + slots + index * step
+            what = (None, entry.ordinal) if entry.is_ordinal else (as_text(entry.name), None)
+            yield as_text(library.name), *what, base + slots + index * step
 
 
 def _our_exports(binary) -> Iterator[tuple]:
@@ -167,8 +168,8 @@ def _their_exports(theirs, base: int) -> Iterator[tuple]:
         target = base + entry.address
         if entry.is_forwarded:
             forward = entry.forward_information
-            target = f"{text(forward.library)}.{text(forward.function)}"
-        name, directory = text(entry.name) or None, theirs.export_dir
+            target = f"{as_text(forward.library)}.{as_text(forward.function)}"
+        name, directory = as_text(entry.name) or None, theirs.export_dir
         if not entry.is_forwarded and 0 <= entry.address - directory.rva < directory.size:
             name, target = None, name  # LIEF takes the text of a nameless forward for its name.
         yield entry.ordinal, name, target

@@ -20,7 +20,8 @@ _TABLES = (
 )
 _MANIFEST = '<assembly xmlns="urn:schemas-microsoft-com:asm.v1" manifestVersion="1.0"/>'
 _NEW_BASE = 0x2345_0000
-_REWRITTEN = (".rsrc", ".reloc", ".symtab", ".bfdpy", ".bfdiat", ".hole")
+_EXPORT_HEADER_SIZE = 40
+_REWRITTEN = (".rsrc", ".reloc", ".symtab", ".bfdpy", ".bfdiat", ".bfdlib", ".hole")
 
 
 def long_name(word: str) -> str:
@@ -58,7 +59,7 @@ def _sole_exports(binary) -> list:
 
 def add_library(binary) -> Seen:
     binary.libraries.append(long_name("added"))
-    return lambda saved: long_name("added") in _libraries(saved)
+    return lambda saved: len(saved.get_import(long_name("added")).entries)
 
 
 def remove_library(binary) -> Seen:
@@ -266,6 +267,7 @@ class _View:
         parsed, kinds = self.parsed, lief.PE.DataDirectory.TYPES
         for kind in (kinds.DEBUG_DIR, kinds.DELAY_IMPORT_DESCRIPTOR):
             yield parsed.data_directory(kind).rva, parsed.data_directory(kind).size
+        yield parsed.export_dir.rva, min(parsed.export_dir.size, _EXPORT_HEADER_SIZE)
         if parsed.has_configuration:  # On i386 the directory gives less than its real size.
             yield parsed.load_config_dir.rva, parsed.load_configuration.size
         if parsed.is_arm64x:

@@ -124,3 +124,7 @@ def library(arch="x86_64"):
 
 def program(arch="x86_64", *flags):
     return link(clang(PROGRAM, arch), dlltool(DEFINITIONS, arch), flags=("-entry:start", *flags))
+
+
+def pair():
+    return bfdpy.open_binary(program()), bfdpy.open_binary(library())

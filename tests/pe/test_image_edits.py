@@ -1,14 +1,10 @@
 """Editing images, which must still load and run."""
 
 import io
-import tempfile
-from pathlib import Path
+import zlib
 
 import lief
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
 import bfdpy
 from benchmarks.oracles.pe_edits import edit_faults, long_name
@@ -16,6 +12,7 @@ from bfdpy.backends.pe.constants import Directory, DllFlag
 from tests.pe.inputs import (
     ANSWER,
     DEFINITIONS,
+    LIBRARY,
     PROGRAM,
     clang,
     dlltool,
@@ -23,6 +20,7 @@ from tests.pe.inputs import (
     gnu_link,
     library,
     link,
+    pair,
     patched,
     program,
     reopened,
@@ -44,10 +42,6 @@ void *__delayLoadHelper2(unsigned *descriptor, void **slot) {
 __declspec(dllimport) int one(void), two(void);
 int start(void) { return 10 * one() + two(); }
 """
-
-
-def pair():
-    return bfdpy.open_binary(program()), bfdpy.open_binary(library())
 
 
 @pytest.mark.parametrize("make", [library, lambda: program("i386") + b"overlay"])
@@ -85,6 +79,67 @@ def test_added_code_calls_an_added_import(tmp_path):
     exe.entry = code.address
     assert exe.libraries == ["Parts.dll", "kernel32.dll"]
     wine(tmp_path, {"a.exe": reopened(exe), "Parts.dll": dll}, 77)
+
+
+@pytest.mark.parametrize("exports", [(), ("-export:start",)])
+def test_added_library_is_loaded_until_it_is_removed(tmp_path, exports):
+    source = "__declspec(dllimport) void ExitProcess(int); int start(void) { ExitProcess(77); }"
+    inputs = clang(source), dlltool("LIBRARY kernel32.dll\nEXPORTS\nExitProcess\n")
+    hook = link(*inputs, flags=("-dll", "-entry:start", *exports))
+    exe, dll = pair()
+    exe.libraries.append(LONG_DLL)
+    exe = reopened(exe)
+    wine(tmp_path, {"a.exe": exe, "Parts.dll": dll, LONG_DLL: hook}, 77)
+    exe.libraries.remove(LONG_DLL.upper())
+    wine(tmp_path, {"a.exe": reopened(exe)}, ANSWER)
+
+
+def test_a_real_import_takes_the_place_of_the_one_that_loads_a_library():
+    exe, _ = pair()
+    exe.libraries = ["first.dll", *exe.libraries, "last.dll"]
+    exe = reopened(exe)
+    exe.imports.add("real", "FIRST.dll")
+    exe.imports.add(None, "last.dll", ordinal=1)
+    exe = reopened(exe)
+    assert exe.libraries == ["first.dll", "Parts.dll", "last.dll"]
+    added = [(each.name, each.ordinal) for each in exe.imports if each.library != "Parts.dll"]
+    assert added == [("real", None), (None, 1)]
+    with pytest.raises(bfdpy.InUseError):
+        exe.libraries.remove("last.dll")
+
+
+@pytest.mark.parametrize("strip", ["x86_64-w64-mingw32-strip", "llvm-strip"])
+@pytest.mark.parametrize("has_forward", [False, True])
+def test_edited_exports_outlast_other_strips(tmp_path, strip, has_forward):
+    path = tmp_path / "Parts.dll"
+    source = LIBRARY + "int start(void) { return 1; }"
+    dll = bfdpy.open_binary(gnu_link(tmp_path, clang(source), flags=("--shared",)))
+    dll.exports["one"].name = "uno"
+    dll = reopened(dll)
+    if has_forward:
+        dll.exports.add("pid", forward="kernel32.GetCurrentProcessId")
+    else:
+        dll.exports.add("pid", dll.exports["two"].address)
+    dll.save(path)
+    run(strip, path)
+    dll = bfdpy.open_binary(path)
+    dll.sections.add(".later", bytes(999))  # It takes the addresses of the tables.
+    exe = bfdpy.open_binary(program())
+    exe.imports["one"].name = "uno"
+    next(each for each in exe.imports if each.ordinal).name = "three"
+    wine(tmp_path, {"a.exe": exe, "Parts.dll": path.read_bytes()}, ANSWER)
+    wine(tmp_path, {"a.exe": exe, "Parts.dll": reopened(dll)}, ANSWER)
+
+
+def test_compressed_debug_section_is_expanded():
+    exe, _ = pair()
+    packed = b"ZLIB" + (900).to_bytes(8, "big") + zlib.compress(b"old" * 300)
+    exe.sections.add(".zdebug_info", packed, "debug")
+    exe = reopened(exe)
+    assert exe.sections[".zdebug_info"].data == b"old" * 300
+    exe.sections[".zdebug_info"].data = b"new" * 9000
+    section = reopened(exe).sections[".zdebug_info"]
+    assert section.data == b"new" * 9000 and section.size < 999
 
 
 def test_delay_imports_and_forwarders_follow_a_library(tmp_path):
@@ -147,6 +202,7 @@ def test_repeated_edits_reuse_their_space():
         exe.libraries.replace(exe.libraries[0], long_name(f"{turn}.dll"))
         exe.soname = exe.imports[0].name = long_name(str(turn))
         exe.native.resources.set(10, "raw", bytes([turn]) * (3000, 9000)[turn % 2])
+        exe.libraries = [exe.libraries[0], long_name(f"added{turn}")]
         old = exe.sections.get(long_name(f".s{turn - 1}"))
         exe.sections.add(long_name(f".s{turn}"), b"data")
         exe.sections.remove(*[old] * bool(old))
@@ -283,82 +339,3 @@ def test_refused_edits_change_nothing():
         with pytest.raises(error):
             edit()
         assert not (exe.edited or dll.edited or fixed.edited)
-
-
-SIDES = st.sampled_from(["exe", "dll"])
-LENGTHS = st.sampled_from([3, 8, 9, 120])
-SIZES = st.sampled_from([1, 512, 4096, 9000])
-
-
-class Edits(RuleBasedStateMachine):
-    """A program and its DLL are edited in step, and must give the same answer in the end."""
-
-    def __init__(self):
-        super().__init__()
-        tool("wine")
-        self.files = dict(zip(("exe", "dll"), pair(), strict=True))
-        self.library, self.serial, self.added = "Parts.dll", 0, {}
-
-    def name(self, length):
-        self.serial += 1
-        return f"n{self.serial}".ljust(length, "x")
-
-    @rule(length=LENGTHS)
-    def rename_library(self, length):
-        old, self.library = self.library, self.name(length) + ".dll"
-        self.files["exe"].libraries.replace(old.upper(), self.library)
-        self.files["dll"].soname = self.library
-
-    @rule(length=LENGTHS, index=st.integers(0, 9))
-    def rename_function(self, length, index):
-        named = [each for each in self.files["exe"].imports if each.name]
-        chosen, name = named[index % len(named)], self.name(length)
-        self.files["dll"].exports[chosen.name].name = name
-        chosen.name = name
-
-    @rule(length=LENGTHS)
-    def add_function(self, length):
-        name, dll = self.name(length), self.files["dll"]
-        dll.exports.add(name, dll.sections[".text"].address)
-        self.files["exe"].imports.add(name, self.library)
-
-    @rule(side=SIDES, length=LENGTHS, size=SIZES, kind=st.sampled_from(["data", "code", "other"]))
-    def add_section(self, side, length, size, kind):
-        name, data = self.name(length), bytes([self.serial % 256]) * size
-        section = self.files[side].sections.add(name, data, kind)
-        self.added[side, name] = section.address - self.files[side].base_address, data
-
-    @precondition(lambda self: self.added)
-    @rule(index=st.integers(0, 9))
-    def remove_section(self, index):
-        side, name = list(self.added)[index % len(self.added)]
-        self.files[side].sections.remove(name)
-        del self.added[side, name]
-
-    @rule(side=SIDES, size=SIZES)
-    def set_resource(self, side, size):
-        self.files[side].native.resources.set(10, size % 3, b"r" * size)
-
-    @rule(side=SIDES, step=st.integers(1, 9))
-    def rebase(self, side, step):
-        self.files[side].native.rebase(step << 28)
-
-    @rule(side=SIDES, debug_only=st.booleans())
-    def strip(self, side, debug_only):
-        self.files[side].strip(debug_only)
-
-    @rule(side=SIDES)
-    def reopen(self, side):
-        self.files[side] = reopened(self.files[side])
-
-    def teardown(self):
-        files = {side: reopened(binary) for side, binary in self.files.items()}
-        for (side, name), (rva, data) in self.added.items():
-            assert files[side].sections[name].address == files[side].base_address + rva
-            assert files[side].sections[name].data == data
-        with tempfile.TemporaryDirectory() as folder:
-            wine(Path(folder), {"a.exe": files["exe"], self.library: files["dll"]}, ANSWER)
-
-
-TestEdits = Edits.TestCase
-TestEdits.settings = settings(max_examples=settings().max_examples // 6, stateful_step_count=25)

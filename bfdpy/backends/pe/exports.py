@@ -65,7 +65,7 @@ class PeExports(ExportTable):
         self._targets = targets[self._slots]
         self._is_forward = (self._targets >= rva) & (self._targets < rva + size)
         super().__init__(file, len(slots), rva=np.where(self._is_forward, 0, self._targets))
-        self.moves = file.section_table.is_floating(rva)
+        self.moves = file.section_table.is_floating(max(rva, header.AddressOfFunctions))
         """Whether the directory is written anew."""
 
     @lazy
@@ -105,6 +105,11 @@ class PeExports(ExportTable):
         rows = [Exported(name[id], ordinal[id], forward[id] or rva[id]) for id in self.ids]
         kept = {field: getattr(self._header, field) for field in _KEPT_FIELDS if self._rva}
         return add_exports(area, self.library, rows, **kept)
+
+    def is_header(self, rva: int) -> bool:
+        """Whether the directory as opened, or a copy of its header, starts there."""
+        header = bytes(self._header)
+        return bool(self._rva and self.file.memory.read(rva, len(header), "export") == header)
 
     def rebuilt(self) -> Iterator[tuple[int, bytes]]:
         if not self._rva:

@@ -20,13 +20,14 @@ from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import layout
 from bfdpy.errors import FormatError, InUseError, InvalidValueError, LayoutError
 from bfdpy.model.kinds import SectionFlag, SectionKind
-from bfdpy.model.table import stored
+from bfdpy.model.table import derived, stored
 from bfdpy.model.tables import NewSection
 
 if TYPE_CHECKING:
     from bfdpy.backends.pe.headers import ImageHeaders
 
 TABLES, HOLE = ".bfdpy", ".hole"
+_COMPRESSED = ".zdebug_"
 _MOVABLE = (Directory.EXPORT, Directory.IMPORT)
 _LARGEST_IMAGE = 0x7000_0000
 _LINKER_KINDS = (
@@ -69,7 +70,20 @@ class ImageSections(CoffSections):
     def alignment(self) -> list[int]:
         return [max(self.file.section_alignment, 1)] * self.count
 
+    @derived("name", "Characteristics")
+    def flags(self, name: str, bits: int) -> frozenset[SectionFlag]:
+        flags = characteristics.flags_of(name, bits)
+        is_compressed = name.startswith(_COMPRESSED) and SectionFlag.ALLOC not in flags
+        return flags | {SectionFlag.COMPRESSED} if is_compressed else flags
+
     def data(self, id: int) -> bytes:
+        if SectionFlag.COMPRESSED not in self.flags[id]:
+            return self._stored_data(id)
+        from bfdpy.codec.compression import decode_zdebug
+
+        return decode_zdebug(self.file.source, self.file_offset[id], self._stored_data(id))
+
+    def _stored_data(self, id: int) -> bytes:
         size, offset = self.size[id], self.file_offset[id]
         held, field = min(self.file_size[id], size), f"contents of section {self.name[id]!r}"
         if not held:
@@ -190,7 +204,11 @@ class ImageSections(CoffSections):
             raise LayoutError(f"the image aligns sections to {limit:#x}, not {new.alignment:#x}")
 
     def set_data(self, id: int, data: bytes) -> None:
+        from bfdpy.codec.compression import encode_zdebug
+
         self._check_own(id)
+        if SectionFlag.COMPRESSED in self.flags[id]:
+            data = encode_zdebug(data)
         if len(data) == self.size[id] <= self.file_size[id]:
             self.file.patch(self.file_offset[id], data)
             return

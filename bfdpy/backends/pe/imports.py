@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 SLOTS = ".bfdiat"
 """The section with the slots of added imports."""
+ANCHORS, _ANCHOR_ORDINAL = ".bfdlib", 1
+"""Loaders skip a library that nothing comes from, so an added one gets an anchor: an import that
+no code uses. This section has their slots."""
 
 
 def _read_thunks(file: "ImageFile") -> tuple[Array, list[int]]:
@@ -148,12 +151,37 @@ class PeImports(ImportTable):
             each for each in self.file.import_directory.named(library) if not each.is_delayed
         ]
         for id in self.where("name", name) if name else self.where("ordinal", ordinal):
-            if self.entry[id] in entries:
+            if self.entry[id] in entries and not self.is_anchor(id):
                 return id
         self.file.section_table.check_headers(1)
         self.file.import_directory.check([])
         entries = [each for each in entries if each not in self.file.import_directory.patches]
-        entry, rva = self._new_slot(library, entries)
+        self.drop_anchors(entries)
+        return self._add_at(*self._new_slot(library, entries), name, ordinal)
+
+    def is_anchor(self, id: int) -> bool:
+        sections = self.file.section_table
+        is_placed = sections.at(self.rva[id]) in sections.find(ANCHORS)
+        return is_placed and self.ordinal[id] == _ANCHOR_ORDINAL
+
+    def add_anchor(self, entry: Library) -> None:
+        sections, step = self.file.section_table, 2 * self.file.bits // 8
+        vacant = (
+            rva
+            for home in sections.find(ANCHORS)
+            for rva in range(sections.rva[home], sections.rva[home] + sections.size[home], step)
+            if not self.where("rva", rva)
+        )
+        entry.slots_rva = rva = next(vacant, None) or self._new_run(ANCHORS)
+        self._add_at(entry, rva, None, _ANCHOR_ORDINAL)
+
+    def drop_anchors(self, entries: list[Library]) -> None:
+        for entry in entries:
+            if len(ids := self.where("entry", entry)) == 1 and self.is_anchor(ids[0]):
+                self.drop(list(ids))
+                entry.lookup_rva = entry.slots_rva = None
+
+    def _add_at(self, entry: Library, rva: int, name: str | None, ordinal: int | None) -> int:
         self._rewrite([entry])
         return self.append(
             name=name,
@@ -167,29 +195,38 @@ class PeImports(ImportTable):
     def _new_slot(self, library: str, entries: list[Library]) -> tuple[Library, int]:
         """It replaces the terminator of the library's last added slots if they can still grow."""
         sections, size = self.file.section_table, self.file.bits // 8
-        homes = [
-            id for id in sections.find(SLOTS) if sections.room(id) >= sections.size[id] + 2 * size
-        ]
-        if not homes:
-            flags = USUAL_FLAGS[SectionKind.DATA]
-            home = sections.add(
-                NewSection(SLOTS, bytes(2 * size), 2 * size, SectionKind.DATA, flags)
-            )
-            # LIEF's layout check wants this bit on slots outside the IAT. Loaders ignore it.
-            sections.put(home, Characteristics=sections.bits(home) | c.SCN_CNT_CODE)
-            rva = sections.rva[home]
-        else:
-            home = homes[-1]
-            rva = sections.rva[home] + sections.size[home]
-            for id in self.where("rva", rva - 2 * size):
+        if (home := self._home(SLOTS)) is not None:
+            for id in self.where("rva", sections.rva[home] + sections.size[home] - 2 * size):
                 if self.entry[id] in entries:
-                    sections.set_data(home, sections.data(home) + bytes(size))
-                    return self.entry[id], rva - size
-            sections.set_data(home, sections.data(home) + bytes(2 * size))
+                    return self.entry[id], self._grow(home, size) - size
+        rva = self._new_run(SLOTS)
         unused = [entry for entry in entries if not self.where("entry", entry)]
         entry = unused[0] if unused else self.file.import_directory.append(library)
         entry.slots_rva = rva
         return entry, rva
+
+    def _new_run(self, section: str) -> int:
+        """The RVA of a new slot, followed by a terminator."""
+        sections, size = self.file.section_table, 2 * self.file.bits // 8
+        if (home := self._home(section)) is not None:
+            return self._grow(home, size)
+        kind = SectionKind.DATA
+        home = sections.add(NewSection(section, bytes(size), size, kind, USUAL_FLAGS[kind]))
+        # LIEF's layout check wants this bit on slots outside the IAT. Loaders ignore it.
+        sections.put(home, Characteristics=sections.bits(home) | c.SCN_CNT_CODE)
+        return int(sections.rva[home])
+
+    def _home(self, section: str) -> int | None:
+        """The last section of that name with room for another run."""
+        sections, size = self.file.section_table, 2 * self.file.bits // 8
+        homes = reversed(sections.find(section))
+        return next((id for id in homes if sections.room(id) >= sections.size[id] + size), None)
+
+    def _grow(self, home: int, size: int) -> int:
+        sections = self.file.section_table
+        end: int = sections.rva[home] + sections.size[home]
+        sections.set_data(home, sections.data(home) + bytes(size))
+        return end
 
     def _rewrite(self, libraries: list[Library]) -> None:
         self.file.import_directory.prepare(libraries)

@@ -160,11 +160,18 @@ class ImportDirectory:
             check_library_name(name)
             if name not in unused or unused[name]:  # Otherwise it is another run of one entry.
                 wanted.append(unused[name].pop(0) if name in unused else Library(name))
-        for library in (library for rest in unused.values() for library in rest):
+        leaving = [library for rest in unused.values() for library in rest]
+        added = [library for library in wanted if library.name not in unused]
+        for library in leaving:
             self._check_unused(library)
+        if added:
+            self._file.section_table.check_headers(1)
         self.prepare([])
+        self._file.import_table.drop_anchors(leaving)
         delayed = [library for library in self.libraries if library.is_delayed]
         self.libraries = [library for library in wanted if not library.is_delayed] + delayed
+        for library in added:
+            self._file.import_table.add_anchor(library)
 
     def append(self, name: str) -> Library:
         library = Library(name)
@@ -173,7 +180,7 @@ class ImportDirectory:
 
     def _check_unused(self, library: Library) -> None:
         imports = self._file.import_table
-        if ids := imports.where("entry", library):
+        if ids := [id for id in imports.where("entry", library) if not imports.is_anchor(id)]:
             first = imports.name[ids[0]] or f"#{imports.ordinal[ids[0]]}"
             raise InUseError(
                 f"cannot remove {library.name!r}: {len(ids)} imports come from it, as {first!r}"

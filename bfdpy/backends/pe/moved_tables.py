@@ -16,6 +16,8 @@ from bfdpy.errors import LayoutError
 if TYPE_CHECKING:
     from bfdpy.backends.pe.image import ImageFile
 
+_EXPORTS, _FORMER_EXPORTS = ".edata", ".oldedat"
+
 
 class MovedTables:
     def __init__(self, file: "ImageFile") -> None:
@@ -24,6 +26,8 @@ class MovedTables:
         self.directories: dict[Directory, tuple[int, int]] = {}
         self.patches: list[tuple[int, bytes]] = []
         """RVAs in the other sections, and their new bytes."""
+        self.section_names: dict[int, str] = {}
+        """New ones, by id."""
         self.changes_imports = False
         if sections.floating is not None:
             file.load_movable_tables()
@@ -116,12 +120,26 @@ class MovedTables:
     def _add_exports(self) -> None:
         native, *others = self._file.export_views
         if native.moves:
-            self.directories[Directory.EXPORT] = native.add_to(self.area)
+            self.directories[Directory.EXPORT] = rva, _ = native.add_to(self.area)
+            self._supersede_export_section(rva)
         for view in others:
             if view.moves:
                 places = self._file.hybrid_directory(Directory.EXPORT)
                 for patch, value in zip(places, view.add_to(self.area), strict=True):
                     self.patches.append((patch.value_rva or 0, encode_numbers([value])))
+
+    def _supersede_export_section(self, directory: int) -> None:
+        """GNU strip takes a section of that name for the directory, whatever the headers say.
+
+        A copy of the new header there serves, unless forwards have to lie within the directory.
+        """
+        sections, exports = self._file.section_table, self._file.export_table
+        size, start = layout(schemas.EXPORT_DIRECTORY).size, directory - self.area.rva
+        for id in sections.find(_EXPORTS):
+            if exports.is_header(sections.rva[id]) and not any(exports.forward):
+                self.patches.append((sections.rva[id], bytes(self.area.data[start : start + size])))
+            else:
+                self.section_names[id] = _FORMER_EXPORTS
 
     def _add_guard_table(self) -> None:
         file = self._file

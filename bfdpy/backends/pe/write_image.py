@@ -106,7 +106,9 @@ class _Writer:
             self._apply(moved)
         else:
             rebuild_tables(file, self.content)
-        sections = self._with_holes(list(map(self._section, ids)))
+        names = moved.section_names if moved else {}
+        sections = [self._section(id, names.get(id, self.table.name[id])) for id in ids]
+        sections = self._with_holes(sections)
         symbols = ImageSymbolsWriter(file, [(part.id, part.name) for part in sections])
         for section, name in zip(sections, symbols.name_fields, strict=True):
             section.header["Name"] = name
@@ -130,7 +132,7 @@ class _Writer:
 
     # Sections
 
-    def _section(self, id: int) -> _Section:
+    def _section(self, id: int, name: str) -> _Section:
         table, names = self.table, layout(schemas.SECTION_HEADER).names
         header = {field: table.values(field)[id] for field in names}
         header["VirtualAddress"] = table.rva[id]
@@ -139,9 +141,9 @@ class _Writer:
         ):
             header["VirtualSize"] = table.size[id] if self.file.edited else header["VirtualSize"]
         if table.is_in_place(id):
-            return _Section(id, table.name[id], header, None)
+            return _Section(id, name, header, None)
         data = self.content.slice(table.file_offset[id], table.file_size[id])
-        return _Section(id, table.name[id], header, data)
+        return _Section(id, name, header, data)
 
     def _made_section(self, name: str, rva: int, size: int, data: Buffer) -> _Section:
         bits = c.SCN_CNT_INITIALIZED_DATA if data else c.SCN_CNT_UNINITIALIZED_DATA
