@@ -128,6 +128,8 @@ EXPORT_DIRECTORY = record(
     (DWORD, "AddressOfFunctions AddressOfNames AddressOfNameOrdinals"),
 )
 BASE_RELOCATION = record((DWORD, "VirtualAddress SizeOfBlock"))
+PSEUDO_RELOCATION = record((DWORD, "sym target flags"))
+"""MinGW's runtime_pseudo_reloc_item_v2."""
 DEBUG_DIRECTORY = record(*_VERSIONED, (DWORD, "Type SizeOfData AddressOfRawData PointerToRawData"))
 CODEVIEW = record((Bytes(4), "Signature"), (Bytes(20), "GuidAndAge"))
 CERTIFICATE = record((DWORD, "dwLength"), (WORD, "wRevision wCertificateType"))

@@ -1,12 +1,13 @@
-"""COFF outputs."""
+"""COFF objects and PE images."""
 
-from bfdpy.errors import UnsupportedError
 from bfdpy.link.job import Job
 from bfdpy.link.outputs import Output
 from bfdpy.link.outputs.coff.inputs import CoffOutput
 
 
 def new_output(job: Job) -> Output:
-    if job.options.kind != "object":
-        raise UnsupportedError(f'cannot link a PE {job.options.kind}; format="elf" takes these')
-    return CoffOutput(job)
+    if job.options.kind == "object":
+        return CoffOutput(job)
+    from bfdpy.link.outputs.coff.image import PeImage
+
+    return PeImage(job)

@@ -1,0 +1,152 @@
+"""What the options, the .def files and the objects' directives ask of an image."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from bfdpy.backends.pe import constants as c
+from bfdpy.backends.pe.constants import DllFlag, Subsystem
+from bfdpy.backends.pe.definitions import Definition, read_definitions, read_export
+from bfdpy.backends.pe.directives import options_in
+from bfdpy.backends.pe.sections import DIRECTIVES
+from bfdpy.codec.source import Source
+from bfdpy.errors import InvalidValueError, LinkError
+from bfdpy.link.options import Options
+from bfdpy.model import checks
+from bfdpy.model.binary import Binary
+
+SUBSYSTEMS = {each.name.lower(): each for each in Subsystem} | {
+    "console": Subsystem.WINDOWS_CUI,
+    "windows": Subsystem.WINDOWS_GUI,
+}
+USUAL_FIELDS = {
+    "TimeDateStamp": 0,
+    "Characteristics": c.FILE_EXECUTABLE_IMAGE | c.FILE_LARGE_ADDRESS_AWARE,
+    "DllCharacteristics": DllFlag.DYNAMIC_BASE | DllFlag.HIGH_ENTROPY_VA | DllFlag.NX_COMPAT,
+    **{f"Major{part}Version": 6 for part in ("OperatingSystem", "Subsystem")},
+    **{f"Minor{part}Version": 0 for part in ("OperatingSystem", "Subsystem", "Image")},
+    "MajorImageVersion": 0,
+    "SizeOfStackReserve": 0x200000,
+    "SizeOfStackCommit": 0x1000,
+    "SizeOfHeapReserve": 0x100000,
+    "SizeOfHeapCommit": 0x1000,
+}
+_PROGRAM_BASE, _DLL_BASE, _BASE_ALIGNMENT = 0x140000000, 0x180000000, 0x10000
+_STACK = ("SizeOfStackReserve", "SizeOfStackCommit")
+_HEAP = ("SizeOfHeapReserve", "SizeOfHeapCommit")
+_NUMBERED = {
+    **dict.fromkeys(("stack", "STACKSIZE"), _STACK),
+    **dict.fromkeys(("heap", "HEAPSIZE"), _HEAP),
+    "VERSION": ("MajorImageVersion", "MinorImageVersion"),
+    "BASE": ("ImageBase",),
+}
+_ATTRIBUTES = {
+    **dict.fromkeys(("R", "READ"), c.SCN_MEM_READ),
+    **dict.fromkeys(("W", "WRITE"), c.SCN_MEM_WRITE),
+    **dict.fromkeys(("E", "EXECUTE"), c.SCN_MEM_EXECUTE),
+    **dict.fromkeys(("S", "SHARED"), c.SCN_MEM_SHARED),
+    "D": c.SCN_MEM_DISCARDABLE,
+}
+_NUMBER = re.compile(r"0[xX][0-9a-fA-F]{1,16}|[0-9]{1,19}")
+# The model has read the first two. The others ask for libraries, checks or savings.
+# fmt: off
+_WITHOUT_EFFECT = (
+    "aligncomm", "exclude-symbols", "defaultlib", "nodefaultlib", "disallowlib", "failifmismatch",
+    "editandcontinue", "guardsym", "throwingnew", "inferasanlibs", "manifestdependency", "merge",
+    "release",
+)
+# fmt: on
+
+
+class Settings:
+    """Options beat .def files, which beat directives."""
+
+    def __init__(self, options: Options) -> None:
+        self.options, self.is_dll = options, options.kind == "library"
+        self.name = options.soname
+        self.exports: list[Definition] = []
+        self.included: list[str] = []
+        self.alternates: dict[str, str] = {}
+        """What a name means if nothing defines it."""
+        self.section_bits: dict[str, int] = {}
+        self._fields: dict[str, int] = {}
+        subsystem = options.subsystem
+        if not isinstance(subsystem, int) and subsystem not in SUBSYSTEMS:
+            raise InvalidValueError(f"subsystem is a number or one of {', '.join(SUBSYSTEMS)}")
+        self.subsystem = subsystem if isinstance(subsystem, int) else SUBSYSTEMS[subsystem]
+        for name, value in options.header_fields.items():
+            checks.unsigned(value)
+            if name not in USUAL_FIELDS:
+                raise InvalidValueError(
+                    f"header_fields takes {', '.join(USUAL_FIELDS)}: not {name}"
+                )
+        for path in options.def_files:
+            self._read_def_file(os.fsdecode(path))
+        usual = self._fields.pop("ImageBase", _DLL_BASE if self.is_dll else _PROGRAM_BASE)
+        self.base = usual if options.address is None else options.address
+        if self.base % _BASE_ALIGNMENT or self.base >> 63:
+            raise InvalidValueError(
+                f"a base is a multiple of {_BASE_ALIGNMENT:#x} below 2**63: not {self.base:#x}"
+            )
+
+    def header_fields(self) -> dict[str, int]:
+        options = self.options
+        stack = {_STACK[0]: options.stack_size} if options.stack_size else {}
+        fields = USUAL_FIELDS | self._fields | stack | dict(options.header_fields)
+        fields["Characteristics"] |= c.FILE_DLL * self.is_dll
+        if options.pie is False:
+            fields["Characteristics"] |= c.FILE_RELOCS_STRIPPED
+            fields["DllCharacteristics"] &= ~(DllFlag.DYNAMIC_BASE | DllFlag.HIGH_ENTROPY_VA)
+        return fields | {"Subsystem": self.subsystem, "ImageBase": self.base}
+
+    def _read_def_file(self, path: str) -> None:
+        try:
+            source = Source.from_path(path)
+        except OSError as error:
+            raise LinkError(f"cannot open an input: {error}") from None
+        module = read_definitions(source.read(0, source.size, "text"), path)
+        self.name = module.library or self.name
+        self.exports += module.exports
+        for keyword, words in module.statements:
+            if keyword in _NUMBERED:
+                self._set_numbers(path, keyword, "".join(words).removeprefix("="))
+            elif keyword in ("SECTIONS", "SEGMENTS"):
+                self._set_attributes(path, words[0], [word for word in words[1:] if word != ","])
+            elif keyword != "DESCRIPTION":
+                raise LinkError(f"{path}: {keyword} is not supported")
+
+    def read_directives(self, binary: Binary) -> Iterator[str]:
+        """Gives the symbols that they need."""
+        table = binary.native.section_table
+        for id in (id for id, name in enumerate(table.name) if name == DIRECTIVES):
+            for option, value in options_in(table.data(id)):
+                plain = value.replace('"', "")
+                if option == "export":
+                    self.exports.append(export := read_export(value, binary.name))
+                    yield export.target or export.name
+                elif option == "include":
+                    self.included.append(plain)
+                    yield plain
+                elif option == "alternatename":
+                    self.alternates.setdefault(*plain.partition("=")[::2])
+                elif option == "section":
+                    name, _, letters = plain.partition(",")
+                    self._set_attributes(binary.name, name, list(letters))
+                elif option in _NUMBERED:
+                    self._set_numbers(binary.name, option, plain)
+                elif option not in _WITHOUT_EFFECT:
+                    raise LinkError(f"{binary.name}: the directive {option!r} is not supported")
+
+    def _set_numbers(self, file: str, keyword: str, text: str) -> None:
+        fields, numbers = _NUMBERED[keyword], re.split("[,.]", text)
+        if len(numbers) > len(fields) or not all(map(_NUMBER.fullmatch, numbers)):
+            raise LinkError(f"{file}: {keyword} takes {' and '.join(fields)}, not {text!r}")
+        for field, number in zip(fields, numbers, strict=False):
+            self._fields.setdefault(field, int(number, 16 if "x" in number.lower() else 10))
+
+    def _set_attributes(self, file: str, section: str, words: list[str]) -> None:
+        for word in words:
+            if word.upper() not in _ATTRIBUTES:
+                raise LinkError(f"{file}: a section cannot be given the attribute {word!r}")
+            name = section.strip('"')
+            self.section_bits[name] = self.section_bits.get(name, 0) | _ATTRIBUTES[word.upper()]
