@@ -1,13 +1,14 @@
-"""Time static links as whole processes, beside GNU ld, lld and mold.
+"""Time links as whole processes, beside GNU ld, lld and mold.
 
     python -m benchmarks.link PREFIX/lib/python3.11/config-3.11-x86_64-linux-gnu
 
-The folder holds python.o and libpython3.11.a. The interpreter that bfdpy links from them has to
-pass a sample of CPython's own tests.
+The folder holds python.o and libpython3.11.a, and on Debian libpython3.11-pic.a. Each interpreter
+that bfdpy links from them has to pass a sample of CPython's own tests.
 """
 
 import argparse
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -40,13 +41,35 @@ def system_files(*names: str) -> list[str]:
 
 
 def cpython_arguments(folder: Path) -> list[str]:
-    (library,) = folder.glob("libpython3*.a")
+    (library,) = folder.glob("libpython3*[0-9].a")
     return [
-        *system_files("crt1.o", "crti.o", "crtbeginT.o"),
+        *("-static", *system_files("crt1.o", "crti.o", "crtbeginT.o")),
         *(str(folder / "python.o"), str(library), "--start-group"),
         *system_files("libm.a", "libgcc.a", "libgcc_eh.a", "libc.a"),
         *("--end-group", *system_files("crtend.o", "crtn.o")),
     ]
+
+
+def dynamic_arguments(*words: str | Path) -> list[str]:
+    """What Clang would give its linker."""
+    command = ["clang", "-###", *map(str, words), "-lm", "-Wl,--as-needed"]
+    command += (path for path in system_files("libz.so", "libexpat.so") if os.path.exists(path))
+    plan = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    arguments = shlex.split(plan.splitlines()[-1])[1:]
+    return arguments[: (at := arguments.index("-o"))] + arguments[at + 2 :]
+
+
+def dynamic_rows(folder: Path, scratch: Path, peers: list[str]) -> list[list[str]]:
+    main, (library,) = folder / "python.o", folder.glob("libpython3*[0-9].a")
+    arguments = dynamic_arguments("-no-pie", "-rdynamic", main, library)
+    rows = [measure("CPython, dynamic", arguments, scratch / "python-dynamic", peers)]
+    for archive in folder.glob("libpython3*-pic.a"):
+        whole = f"-Wl,--whole-archive,{archive},--no-whole-archive"
+        shared = scratch / "libpython.so"
+        rows.append(measure(shared.name, dynamic_arguments("-shared", whole), shared, peers))
+        arguments = dynamic_arguments("-no-pie", main, shared)
+        subprocess.run([*BFDPY, *arguments, "-o", scratch / "python-shared"], check=True)
+    return rows
 
 
 def chain_arguments(scratch: Path, count: int) -> list[str]:
@@ -59,11 +82,11 @@ def chain_arguments(scratch: Path, count: int) -> list[str]:
         paths.append(scratch / f"{index}.o")
         paths[-1].write_bytes(renamed.replace(b"NEXT00", b"%06d" % ((index + 1) % count)))
     (scratch / f"list{count}").write_text("\n".join(map(str, paths)))
-    return ["-e", "work_000000", f"@{scratch}/list{count}"]
+    return ["-static", "-e", "work_000000", f"@{scratch}/list{count}"]
 
 
 def seconds(linker: list[str], arguments: list[str], output: Path) -> float:
-    command = [*linker, "-static", "-o", str(output), *arguments]
+    command = [*linker, "-o", str(output), *arguments]
     return best_time(
         lambda: subprocess.run(command, check=True, capture_output=True), runs=5, budget=10
     )
@@ -101,11 +124,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         rows = [measure("CPython", cpython_arguments(folder), scratch / "python", peers)]
+        rows += dynamic_rows(folder, scratch, peers)
         for count in (options.objects, 10 * options.objects):
             arguments = chain_arguments(scratch, count)
             rows.append(measure(f"{count:,} objects", arguments, scratch / "chain", peers))
         print_table(["CPU ms", "bfdpy", *peers, f"bfdpy / {peers[0]}"], rows)
-        print("CPython's tests:", run_sample(scratch / "python", folder.parents[2]))
+        for interpreter in sorted(scratch.glob("python*")):
+            print(f"{interpreter.name}:", run_sample(interpreter, folder.parents[2]))
 
 
 if __name__ == "__main__":

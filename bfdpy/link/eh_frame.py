@@ -57,10 +57,11 @@ def split_frames(job: Job) -> None:
     is_fde = pointers != 0
     _own_by_code(job, pieces[is_fde])
     cie_starts, wanted = starts[~is_fde], (starts + _CIE_POINTER - pointers)[is_fde]
-    for fde in pieces[is_fde][~np.isin(wanted, cie_starts)][:1]:
+    found = cie_starts.searchsorted(wanted)
+    for fde in pieces[is_fde][np.append(cie_starts, len(stored))[found] != wanted][:1]:
         job.errors.append(f"{job.describe(fde)}: an FDE points to no CIE")
         job.check()
-    cies = _first_equals(job, pieces[~is_fde])[cie_starts.searchsorted(wanted)]
+    cies = _first_equals(job, pieces[~is_fde])[found]
     job.relocations.append(
         len(cies),
         section=pieces[is_fde],
@@ -91,7 +92,7 @@ def _records(job: Job, ids: Array, stored: Array) -> tuple[Array, Array]:
     return np.array(starts, np.int64), np.array(parents, np.int64)
 
 
-def _pc_rows(job: Job, fdes: Array) -> Array:
+def pc_rows(job: Job, fdes: Array) -> Array:
     table, is_fde = job.relocations, np.zeros(job.sections.count, np.bool_)
     is_fde[fdes] = True
     return (is_fde[table.section] & (table.offset == _PC_BEGIN)).nonzero()[0]  # type: ignore[no-any-return]
@@ -99,7 +100,7 @@ def _pc_rows(job: Job, fdes: Array) -> Array:
 
 def _own_by_code(job: Job, fdes: Array) -> None:
     """An FDE for code that is not in its own file describes a definition that lost."""
-    sections, table, rows = job.sections, job.relocations, _pc_rows(job, fdes)
+    sections, table, rows = job.sections, job.relocations, pc_rows(job, fdes)
     described, code = table.section[rows], job.symbols.section[table.symbol[rows]]
     is_own = (code >= 0) & (sections.file[code.clip(0)] == sections.file[described])
     sections.owner[described[is_own]] = code[is_own]
@@ -125,13 +126,13 @@ def _first_equals(job: Job, cies: Array) -> Array:
     return equals
 
 
-def _fdes(job: Job) -> Array:
+def live_fdes(job: Job) -> Array:
     ids = _frames(job)
     return ids[job.sections.owner[ids] != NO_ID]  # type: ignore[no-any-return]
 
 
 def add_header(job: Job) -> int | None:
-    if not (count := len(_fdes(job))):
+    if not (count := len(live_fdes(job))):
         return None
     header, entry = (layout(schema).size for schema in _schemas(job.arch.byteorder))
     return job.add_section(HEADER_NAME, SectionKind.UNWIND, header + count * entry, alignment=_WORD)
@@ -139,8 +140,8 @@ def add_header(job: Job) -> int | None:
 
 def fill_header(job: Job, id: int) -> None:
     """The table by which an unwinder finds the FDE for an address."""
-    sections, table, fdes = job.sections, job.relocations, _fdes(job)
-    rows = _pc_rows(job, fdes)
+    sections, table, fdes = job.sections, job.relocations, live_fdes(job)
+    rows = pc_rows(job, fdes)
     rows = rows[np.unique(table.section[rows], return_index=True)[1]]
     origin = sections.address[id]
     code = job.symbol_addresses()[table.symbol[rows]] + table.addend[rows] - origin

@@ -49,6 +49,9 @@ def _section_start(request: Request, value: str) -> None:
 
 
 def _just_symbols(request: Request, path: str) -> None:
+    if os.path.isdir(path):  # As in GNU ld, -R with a folder means -rpath.
+        request.options.setdefault("rpaths", []).append(path)
+        return
     if "symbols" in request.options:
         raise InvalidValueError("only one image can supply symbols")
     request.options["symbols"] = open_binary(path)
@@ -85,8 +88,10 @@ def _gcc_folder(request: Request) -> None:
 
 _UNRESOLVED = chooses(
     {
-        **dict.fromkeys(("ignore-all", "ignore-in-object-files"), sets(allow_undefined=True)),
-        **dict.fromkeys(("report-all", "ignore-in-shared-libs"), sets(allow_undefined=False)),
+        "ignore-all": sets(allow_undefined=True, check_libraries=None),
+        "report-all": sets(allow_undefined=False, check_libraries=None),
+        "ignore-in-object-files": sets(allow_undefined=True, check_libraries=True),
+        "ignore-in-shared-libs": sets(allow_undefined=False, check_libraries=False),
     }
 )
 

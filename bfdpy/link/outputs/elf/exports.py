@@ -15,7 +15,7 @@ from bfdpy.link.script.versions import Version, VersionMatcher, VersionPattern
 from bfdpy.link.tables import IMPORTED
 from bfdpy.model.binary import Binary
 from bfdpy.model.demangle import demangle
-from bfdpy.model.kinds import NO_ID, UNDEFINED, SymbolKind, Visibility
+from bfdpy.model.kinds import NO_ID, UNDEFINED, SectionFlag, SymbolKind, Visibility
 
 _EVERY_ARCHIVE = "ALL"
 
@@ -76,7 +76,7 @@ class Exports:
     def _alias(self, name: str, symbol: int) -> None:
         job = self.job
         if name in job.globals and job.symbols.section[job.globals[name]] in (UNDEFINED, IMPORTED):
-            job.relocations.symbol[job.relocations.symbol == job.globals.pop(name)] = symbol
+            job.relocations.symbol[job.relocations.symbol == job.globals[name]] = symbol
 
     def _follow_scripts(self) -> None:
         """A symbol that came with a version answers only to that part of the script."""
@@ -102,6 +102,7 @@ class Exports:
     def choose(self, mentioned: Callable[[], Set[str]]) -> tuple[Array, Array]:
         """The exported symbols, and those of them that another image's definition may replace."""
         job, options, ids = self.job, self.job.options, self._visible()
+        ids = ids[job.by_symbol(job.sections.having(SectionFlag.ALLOC), True)[ids]]
         lists = [version for each in options.dynamic_lists for version in _read(job, [each], ())]
         is_listed = self._matching([*lists, *_as_version(options.dynamic_symbols)], ids)
         if options.kind != "library":

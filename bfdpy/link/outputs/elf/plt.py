@@ -6,7 +6,7 @@ from bfdpy.codec.arrays import Array
 from bfdpy.link.job import Job
 from bfdpy.link.slots import add_stubs
 from bfdpy.link.tables import Relocations
-from bfdpy.model.kinds import SectionKind
+from bfdpy.model.kinds import SectionKind, SymbolKind
 
 WORD = 8
 _RESERVED_SLOTS = 3
@@ -30,8 +30,10 @@ class Plt:
             job, header, lazy.header, job.anchors(np.array([self.slots])), [""]
         )
         slots = job.symbols.append(count, section=self.slots, offset=self._offsets)
-        names = [f"{job.symbol_name(target)}@plt" for target in self.targets.tolist()]
+        names = list(map(job.symbol_name, self.targets.tolist()))
         self.stubs = add_stubs(job, entries, lazy.entry, slots, names)
+        # That keeps them out of the symbol table. Tools name them from their relocations.
+        job.symbols.kind[self.stubs] = SymbolKind.SECTION
         self._lead_to_loader(entries, lazy.first_call)
         kinds = np.repeat([index["jump_slot"], index["ifunc"]], [len(functions), len(ifuncs)])
         self.relocations = Relocations(

@@ -17,7 +17,7 @@ _BY_SECTION = {
     ".dynamic": elf.PT_DYNAMIC,
     ".eh_frame_hdr": cpus.PT_GNU_EH_FRAME,
 }
-_SMALLEST_PAGE = 0x1000
+SMALLEST_PAGE = 0x1000
 _STACK_ALIGNMENT = 16
 
 
@@ -73,7 +73,7 @@ def _may_follow(job: Job, previous: OutputSection, output: OutputSection) -> boo
     if (previous.end - 1) // job.page_size == output.address // job.page_size:
         return True  # A page has one set of permissions, so it gets what either needs.
     gap = output.address - previous.end
-    is_near = gap <= max(job.page_size, _SMALLEST_PAGE, output.alignment)
+    is_near = gap <= max(job.page_size, SMALLEST_PAGE, output.alignment)
     is_alike = permissions(previous) == permissions(output)
     return is_near and is_alike and (previous.has_bytes or not output.has_bytes)
 
@@ -82,7 +82,7 @@ def _relro(job: Job, loaded: list[OutputSection]) -> list[OutputSection]:
     """The first run of such sections, if it ends on a page that nothing writable shares."""
     in_memory = [output for output in loaded if output.takes_memory]
     run = next((list(run) for is_fixed, run in groupby(in_memory, is_relro) if is_fixed), [])
-    if not run or job.page_size < _SMALLEST_PAGE:
+    if not run or job.page_size < SMALLEST_PAGE:
         return []
     start, end = (
         run[0].address // job.page_size * job.page_size,
@@ -150,7 +150,7 @@ def assign_offsets(job: Job, segments: list[Segment]) -> int:
         if output in placed:
             continue
         if output.has_bytes and output.size:
-            output.file_offset = align_up(end, min(output.alignment, _SMALLEST_PAGE))
+            output.file_offset = align_up(end, min(output.alignment, SMALLEST_PAGE))
             end = output.file_offset + output.size
         elif previous and 0 <= output.address - previous.address <= end - previous.file_offset:
             output.file_offset = previous.file_offset + output.address - previous.address
@@ -174,7 +174,7 @@ def program_headers(job: Job, segments: list[Segment], table_offset: int) -> Ite
         elif segment.type == cpus.PT_GNU_RELRO and header:
             end = align_up(header["p_vaddr"] + header["p_memsz"], job.page_size)
             loads = (out.end for out in job.outputs if out.takes_memory)
-            end = min(end, align_up(max(loads), _SMALLEST_PAGE))
+            end = min(end, align_up(max(loads), SMALLEST_PAGE))
             header |= {"p_memsz": end - header["p_vaddr"], "p_align": 1}
         elif segment.type == elf.PT_GNU_STACK:
             header = {"p_memsz": job.options.stack_size, "p_align": _STACK_ALIGNMENT}

@@ -12,6 +12,7 @@ from bfdpy.backends.elf.new import new_header
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import layout, pack
 from bfdpy.codec.source import Source
+from bfdpy.errors import LinkError
 from bfdpy.link import contents, diagnostics, eh_frame, relax, slots
 from bfdpy.link.job import Job
 from bfdpy.link.layout import Layout, Segment
@@ -96,6 +97,8 @@ class StaticImage(ElfOutput, ImageOutput):
 
     def _restrict_exports(self) -> None:
         """There are none, but what a version script calls local becomes so."""
+        if self.job.options.exports is not None:
+            raise LinkError("a static program exports nothing; link it with pie=True or a library")
         if self.job.options.versions or self.job.options.version_scripts:
             from bfdpy.link.outputs.elf.exports import Exports
 
