@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bfdpy.codec.arrays import Array, groups
-from bfdpy.convert.draft import Draft, Piece
-from bfdpy.model.kinds import SectionKind
+from bfdpy.convert.draft import Draft, Piece, RelocationColumns
+from bfdpy.model.kinds import Binding, SectionKind
 from bfdpy.model.platform import DEFAULT_PRIORITY, CallList
 
 _KINDS = (SectionKind.INIT_ARRAY, SectionKind.FINI_ARRAY)
@@ -65,3 +65,15 @@ def _add(draft: Draft, new: list[_NewList]) -> None:
     old = draft.relocations.select(np.concatenate([each.rows for each in new]))
     offsets = word * np.concatenate([np.arange(count) for count in counts])
     draft.add_relocations(ids.repeat(counts), offsets, f"abs{8 * word}", old.symbol, old.addend)
+    _move_names(draft, old, ids.repeat(counts), offsets)
+
+
+def _move_names(draft: Draft, old: RelocationColumns, sections: Array, offsets: Array) -> None:
+    """A variable that is one entry goes with it. MSVC has no other way to write a constructor."""
+    symbols = draft.symbols
+    places = zip(old.section.tolist(), old.offset.tolist(), strict=True)
+    rows = {place: row for row, place in enumerate(places)}
+    is_entry = np.isin(symbols.section, old.section) & (symbols.size <= draft.arch.bits // 8)
+    for id in np.flatnonzero(is_entry & (symbols.binding != Binding.LOCAL)).tolist():
+        if (row := rows.get((symbols.section[id], symbols.offset[id]))) is not None:
+            symbols.section[id], symbols.offset[id] = sections[row], offsets[row]

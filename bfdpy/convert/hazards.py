@@ -26,6 +26,11 @@ _ABI_HAZARDS = {
         "-mstackrealign, no structures by value and frames under 4 KiB",
     ),
 }
+_SLIM_LTO = Refusal(
+    "_?__gnu_lto_slim",  # GCC's marker, in every format.
+    "a slim LTO object holds no machine code",
+    "compile with -fno-lto or -ffat-lto-objects",
+)
 _OTHER_HAZARDS = ("calling conventions", "only what both ABIs share")
 
 
@@ -48,7 +53,7 @@ def check_abi(draft: Draft) -> None:
 def check_names(draft: Draft) -> None:
     symbols = draft.symbols
     visible = symbols.name[symbols.is_kept & (symbols.binding != Binding.LOCAL)].tolist()
-    _apply(draft, draft.origin.refused_symbols, visible)
+    _apply(draft, [_SLIM_LTO, *draft.origin.refused_symbols], visible)
     _apply(
         draft, draft.origin.refused_sections, [each.name for each in draft.sections if each.size]
     )

@@ -52,19 +52,20 @@ def _keeps_its_meaning(draft: Draft, piece: Piece) -> bool:
 
 
 def join_sections(draft: Draft) -> None:
-    if draft.target.separator:
-        return
     alike: dict[object, list[int]] = {}
-    for id, piece in draft.kept():
-        if piece.group == NO_ID:
+    for id, piece in draft.kept():  # Readers look at only one unwind table.
+        if piece.group == NO_ID and (
+            not draft.target.separator or piece.kind == SectionKind.UNWIND
+        ):
             key = piece.name, piece.kind, piece.flags - {SectionFlag.RETAIN}
             alike.setdefault(key, []).append(id)
     homes, bases = np.arange(len(draft.sections)), np.zeros(len(draft.sections), np.int64)
     for ids in alike.values():
         if len(ids) > 1:
             homes[ids], bases[ids] = ids[0], _join(draft, [draft.sections[id] for id in ids])
+    moves = draft.by_section(homes != np.arange(len(homes)))
     for columns in (draft.symbols, draft.relocations):
-        rows = np.flatnonzero(columns.section >= 0)
+        rows = np.flatnonzero(moves[columns.section])
         columns.offset[rows] += bases[columns.section[rows]]
         columns.section[rows] = homes[columns.section[rows]]
 

@@ -8,6 +8,7 @@ import numpy as np
 from bfdpy.codec.arrays import Array, groups
 from bfdpy.convert.draft import Draft
 from bfdpy.model.kinds import (
+    COMMON,
     ELSEWHERE,
     NO_ID,
     UNDEFINED,
@@ -20,6 +21,7 @@ from bfdpy.model.kinds import (
 from bfdpy.model.platform import NOTHING
 
 _NOT_THINGS = (SymbolKind.SECTION, SymbolKind.FILE, SymbolKind.DEBUG)
+_LTO_DEBUG_DATA = ".gnu.debuglto_"  # Its symbols serve only code made at link time.
 _PORTABLE_KINDS = (SymbolKind.FUNCTION, SymbolKind.DATA, SymbolKind.SECTION)
 
 
@@ -45,6 +47,8 @@ def choose_symbols(draft: Draft) -> None:
     is_hidden = _among(symbols.visibility, (Visibility.HIDDEN, Visibility.INTERNAL))
     symbols.visibility.fill(Visibility.DEFAULT)
     symbols.visibility[is_hidden & ~is_local & (symbols.section != UNDEFINED)] = Visibility.HIDDEN
+    is_common = symbols.section == COMMON  # Without a size, one may read as undefined.
+    symbols.size[is_common & (symbols.size == 0)] = 1
     symbols.kind[~_among(symbols.kind, _PORTABLE_KINDS)] = SymbolKind.NONE
     if not symbols.size[symbols.section >= 0].any():
         _guess_sizes(draft)
@@ -78,13 +82,20 @@ def rename_symbols(draft: Draft) -> None:
         names = [name.replace(character, other) for name in names]
     if names == before:
         return
-    symbols.name[ids] = names
-    visible = symbols.is_kept & (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)
-    draft.refuse_names(
-        (name for name, count in Counter(symbols.name[visible].tolist()).items() if count > 1),
-        "several symbols would get one name",
-        "rename all but one",
+    visible = (symbols.is_kept | (symbols.section == UNDEFINED)) & (
+        symbols.binding != Binding.LOCAL
     )
+    before = symbols.name[visible].tolist()
+    symbols.name[ids] = names
+    _check_clashes(draft, before, symbols.name[visible].tolist())
+
+
+def _check_clashes(draft: Draft, old: list[str], new: list[str]) -> None:
+    """An undefined symbol counts too, since it would bind to the other."""
+    if len(set(new)) < len(new):
+        counts = Counter(dict(zip(old, new, strict=True)).values())
+        clashes = (name for name, count in counts.items() if count > 1)
+        draft.refuse_names(clashes, "several symbols would get one name", "rename all but one")
 
 
 def carry_groups(draft: Draft) -> None:
@@ -125,9 +136,11 @@ def check_references(draft: Draft) -> None:
     symbols, sections = draft.symbols, draft.sections
     is_gone = draft.by_section(not piece.is_kept for piece in sections)[symbols.section]
     is_gone |= symbols.section == ELSEWHERE
+    is_lto = draft.by_section(piece.name.startswith(_LTO_DEBUG_DATA) for piece in sections)
+    is_needed = symbols.is_kept & (symbols.binding != Binding.LOCAL) & ~is_lto[symbols.section]
     remedy = "define it in a loaded section"
     draft.refuse_names(
-        symbols.name[is_gone & symbols.is_kept & (symbols.binding != Binding.LOCAL)],
+        symbols.name[is_gone & is_needed],
         "a symbol is an alias, or in a section that is left out",
         remedy,
     )

@@ -1,6 +1,7 @@
 """Flat images, embedded files and EFI applications."""
 
 import lief
+import pefile
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -171,6 +172,23 @@ def test_an_efi_application_runs_at_two_bases(arch, options, tmp_path):
                 value = int.from_bytes(memory[field], "little") + base - header.imagebase
                 memory[field] = value.to_bytes(entry.size // 8, "little")
         assert call(arch, base, memory, base + header.addressof_entrypoint) == features_result()
+
+
+@pytest.mark.parametrize("arch", ["riscv64", "loongarch64"])
+def test_efi_on_other_cpus(arch, tmp_path):
+    text = "static int x = 42, *volatile p = &x; int start(void) { return *p; }"
+    (tmp_path / "a.c").write_text(text)
+    run("clang", f"--target={arch}", "-O1", "-fPIE", "-c", "a.c", cwd=tmp_path)
+    run("ld.lld", "-pie", "-e", "start", "a.o", "-o", "a.elf", cwd=tmp_path)
+    bfdpy.convert(tmp_path / "a.elf", "pe").save(tmp_path / "a.efi")
+    image = pefile.PE(data=(tmp_path / "a.efi").read_bytes())
+    assert pefile.MACHINE_TYPE[image.FILE_HEADER.Machine] == f"IMAGE_FILE_MACHINE_{arch.upper()}"
+    (entry,) = (each for each in image.DIRECTORY_ENTRY_BASERELOC[0].entries if each.type)
+    pointer = image.get_qword_at_rva(entry.rva) - image.OPTIONAL_HEADER.ImageBase
+    assert image.get_dword_at_rva(pointer) == 42
+    source = lief.parse(tmp_path / "a.elf")
+    code = bytes(source.get_content_from_virtual_address(source.entrypoint, 12))
+    assert image.get_data(image.OPTIONAL_HEADER.AddressOfEntryPoint, 12) == code
 
 
 def test_an_image_at_a_fixed_address_is_no_efi_application(tmp_path):

@@ -1,5 +1,7 @@
 """Converted objects link with the target's own linkers, and give the right answer."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,7 +10,7 @@ import bfdpy
 from tests.convert.matrix import DIRECTIONS
 from tests.convert.programs import FEATURES, INLINES, LISTS, STRONG, WEAK, features_result
 from tests.convert.targets import PRELUDE, compile_with, convert, link_and_run
-from tests.toolchain import compile_object, run, zig_target
+from tests.toolchain import compile_object, need, run, zig_target
 
 QUICK = {"elf": "ld", "coff": "lld-link", "macho": "ld64"}
 
@@ -32,6 +34,7 @@ def test_each_direction_runs_there_and_back(arch, source, target, tmp_path):
             "macho",
             "ld64",
         ),
+        ("x86_64", "elf", "-O2 -g -flto -ffat-lto-objects", "coff", "lld-link"),
         ("i386", "elf", "-O2 -fno-pic -fno-plt", "coff", "mingw"),
         ("x86_64", "coff", "-O2 -g", "elf", "lld"),
     ],
@@ -47,6 +50,35 @@ def test_objects_from_gcc(arch, source, flags, target, linker, tmp_path):
 def test_constructors_and_destructors_keep_their_order(route, linker, tmp_path):
     data = compile_with("zig", "elf", "x86_64", LISTS, ["-O1"], tmp_path)
     assert link_and_run(linker, [convert(data, *route)], tmp_path) == [123, 5, 6, 7]
+
+
+@pytest.mark.parametrize(
+    ("source", "section", "target"), [("coff", ".CRT$XCU", "elf"), ("elf", ".init_array", "macho")]
+)
+def test_a_constructor_that_is_a_variable(source, section, target, tmp_path):
+    text = f"""{PRELUDE}
+        static volatile unsigned value;
+        static void set(void) {{ value = 40; }}
+        __attribute__((section("{section}"))) void (*volatile hook)(void) = set;
+        API unsigned check(void) {{ return value + (hook == set); }}"""
+    data = compile_with("zig", source, "x86_64", text, ["-O1", "-fPIC"], tmp_path)
+    assert link_and_run(QUICK[target], [convert(data, target)], tmp_path) == [41]
+
+
+def test_constants_named_by_their_value_stay_apart(tmp_path):
+    texts = (
+        "float twice(float); unsigned check(void) { volatile float x = 1; return twice(x) * 8; }",
+        "float twice(float x) { return x * 2.5f; }",
+    )
+    objects = [compile_with("clang", "coff", "i386", text, ["-O1"], tmp_path) for text in texts]
+    assert "__real@41000000" in bfdpy.open(objects[0]).symbols
+    assert link_and_run("ld", [convert(each, "elf") for each in objects], tmp_path) == [20]
+
+
+@pytest.mark.parametrize("target", ["coff", "macho"])
+def test_an_empty_common_symbol_stays_defined(target, tmp_path):
+    data = compile_with("gcc", "elf", "x86_64", "int empty[0];", ["-fcommon"], tmp_path)
+    assert bfdpy.open(convert(data, target, "elf").to_bytes()).symbols["empty"].is_common
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
@@ -168,6 +200,9 @@ APART int large(int x) { volatile char a[3000]; a[x] = 0; return depth() + a[x];
 APART int saves(int x) { int a = large(x), b = large(x); return a + b - large(x); }
 int outer(int x) { volatile int zero = x; return saves(x) + zero; }
 """
+_KEEPS = (
+    'void keeps(void) { volatile char a[40]; a[0] = 0; __asm("" ::: "x19", "x20", "d8", "d9"); }'
+)
 
 
 @pytest.mark.parametrize("frames", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
@@ -179,6 +214,30 @@ def test_the_unwinder_walks_through_converted_code(frames, only, tmp_path):
     (tmp_path / "main.c").write_text(_UNWINDER)
     run("gcc", "-Wl,--fatal-warnings", "main.c", "frames.o", cwd=tmp_path)
     assert run(tmp_path / "a.out") == "3"
+
+
+def test_the_unwinder_walks_through_compact_aarch64_entries(tmp_path):
+    data = compile_with("clang", "macho", "aarch64", _FRAMES, ["-O2"], tmp_path)
+    assert "__eh_frame" not in bfdpy.open(data).sections
+    convert(data, "elf").save(tmp_path / "frames.o")
+    (tmp_path / "main.c").write_text(_UNWINDER)
+    options = ["--target=aarch64-linux-gnu", "-fuse-ld=lld", "-Wl,--fatal-warnings"]
+    run("clang", *options, "main.c", "frames.o", cwd=tmp_path)
+    assert run("qemu-aarch64", "-L", need("/usr/aarch64-linux-gnu"), tmp_path / "a.out") == "3"
+
+
+def test_frameless_aarch64_entries_say_what_the_compiler_would(tmp_path):
+    def last_rules(data):
+        (tmp_path / "a.o").write_bytes(data)
+        entries = run("llvm-dwarfdump", "--eh-frame", tmp_path / "a.o").split(" FDE ")[1:]
+        return [re.findall("CFA=.*", entry)[-1] for entry in entries]
+
+    flags, text = ["-O2", "-fomit-frame-pointer"], _FRAMES + _KEEPS
+    compact = compile_with("clang", "macho", "aarch64", text, flags, tmp_path)
+    flags.append("-femit-dwarf-unwind=always")
+    expected = last_rules(compile_with("clang", "macho", "aarch64", text, flags, tmp_path))
+    assert len(expected) == 4
+    assert sorted(last_rules(convert(compact, "elf").to_bytes())) == sorted(expected)
 
 
 _STORAGE = ("", "static", "const", "static const", "__attribute__((weak))")

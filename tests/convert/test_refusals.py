@@ -3,6 +3,7 @@ import pickle
 import pytest
 
 import bfdpy
+from tests.convert.targets import compile_with
 from tests.toolchain import compile_object, run, zig_target
 
 CODE = "int f(int x) { return x + 1; }"
@@ -84,12 +85,24 @@ def test_an_addend_that_no_label_can_take_over():
         bfdpy.convert(data, "macho", allow_foreign_abi=True)
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("compiler", ["gcc", "clang", "x86_64-w64-mingw32-gcc"])
 def test_lto_objects(compiler, tmp_path):
     (tmp_path / "a.c").write_text(CODE)
     run(compiler, "-flto", "-c", "a.c", cwd=tmp_path)
     with pytest.raises(bfdpy.ConversionError, match="-fno-lto"):
         bfdpy.convert(tmp_path / "a.o", "macho")
+
+
+def test_exception_handlers_that_have_no_unwind_table(tmp_path):
+    data = compile_with("clang", "coff", "i386", THROWS, [], tmp_path, ".cpp")
+    with pytest.raises(bfdpy.ConversionError, match="exception"):
+        bfdpy.convert(data, "elf", allow_foreign_abi=True)
+
+
+def test_a_wrapper_would_call_itself():
+    text = 'int g(int) __asm("_f"); __stdcall int f(int x) { return g(x) + 1; }'
+    with pytest.raises(bfdpy.ConversionError, match="one name: 'f'"):
+        bfdpy.convert(built(text, "coff", "i386"), "elf", allow_foreign_abi=True)
 
 
 def test_an_archive_names_each_member_at_fault():

@@ -24,7 +24,6 @@ def _lists_for(kind: SectionKind, priority: int) -> list[CallList]:
     return [CallList(_ARRAYS[kind] + suffix, kind, priority, kind == SectionKind.FINI_ARRAY)]
 
 
-_NO_CODE = "a slim LTO object holds no machine code", "compile with -fno-lto or -ffat-lto-objects"
 _AT_START = "only ELF systems run this at start or exit", "use __attribute__((constructor))"
 _BOUNDS = "only ELF linkers define this symbol", "define symbols of your own at those places"
 _VERSIONS = "only ELF has symbol versions", "remove the .symver directives"
@@ -51,7 +50,6 @@ def describe(arch: Arch) -> Platform:
         got_symbol=_GOT,
         respelling={"@": "."},  # It would start a version.
         refused_symbols=[
-            Refusal("__gnu_lto_slim", *_NO_CODE),
             Refusal("__(start|stop)_.+|__ehdr_start", *_BOUNDS),
             Refusal("[^@]++@.+", *_VERSIONS),
         ],

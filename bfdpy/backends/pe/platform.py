@@ -49,6 +49,12 @@ _THREADS = (
     "pass the state as an argument, or use pthread_getspecific or TlsGetValue",
 )
 _BASE = "only COFF linkers define this symbol", "compile with Clang or GCC, which do not need it"
+_HANDLERS = (
+    "exception handlers need the system's own chain of frames",
+    "compile with no /EH, and do not use __try",
+)
+_DECORATED = r"[_@]([^@]+)@[0-9]{1,5}"
+"""The number counts bytes of arguments. A longer one is a constant's value, as in __real@."""
 _USUAL = r"\.(?:text|data|rdata|bss)(?:[$.](?P<suffix>.*))?"
 
 
@@ -76,8 +82,12 @@ def describe(arch: Arch) -> Platform:
         list_named=_list_named,
         lists_for=_lists_for,
         private_symbols=r"\.(weak|refptr)\..*|@(feat\.00|comp\.id|vol\.md)|_?_fltused",
-        decorated_symbols=r"[_@]([^@]+)@[0-9]+" if underscore else Platform().decorated_symbols,
-        refused_symbols=[Refusal("_?_tls_index", *_THREADS), Refusal("_?__ImageBase", *_BASE)],
+        decorated_symbols=_DECORATED if underscore else Platform().decorated_symbols,
+        refused_symbols=[
+            Refusal("_?_tls_index", *_THREADS),
+            Refusal("_?__ImageBase", *_BASE),
+            Refusal("___CxxFrameHandler[0-9]?|__except_handler[0-9]", *_HANDLERS),
+        ],
         import_prefix="__imp_",
         image_base=f"{underscore}__ImageBase",
         has_low_addresses=False,
