@@ -176,7 +176,10 @@ class Binary(Document):
         for at, length in file_spans(self.native.segment_table, address, len(data)):
             if at is None:
                 raise InvalidValueError(f"the file holds no bytes for {address + done:#x}")
-            patches.append((at, data[done : done + length]))
+            part = data[done : done + length]
+            if part != self.native.read_span(at, length, "segment contents"):
+                self.native.check_patch(at, part)
+                patches.append((at, part))
             done += length
         for at, part in patches:
             self.native.patch(at, part)

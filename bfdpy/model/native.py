@@ -182,9 +182,13 @@ class NativeFile:
             return self.source.read(offset, size, field)
         return self.content.read(offset, size)
 
+    def check_patch(self, offset: int, data: bytes) -> None:
+        """Refuse a patch that saving would lose, or that would break the file."""
+
     def patch(self, offset: int, data: bytes) -> None:
         """Overwrite bytes of the file that a segment or section holds."""
         if self.read_span(offset, len(data), "patched bytes") != data:
+            self.check_patch(offset, data)
             self.touch()
             self.content.write(offset, data)
 

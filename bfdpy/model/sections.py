@@ -191,12 +191,7 @@ class Segment(Item):
 
     @property
     def sections(self) -> list[Section]:
-        start, end = self.address, self.address + self.size
-        return [
-            section
-            for section in self._owner.binary.sections
-            if start <= section.address < end and section._owner.table.takes_memory(section._id)
-        ]
+        return list(self._owner.binary.sections.items(self._owner.table.sections_in(self._id)))
 
 
 class Segments(NamedCollection[Segment]):

@@ -107,7 +107,6 @@ class Table:
         self._dtypes: dict[str, Any] = {}
         self._indexes: dict[str, dict[Any, list[int]]] = {}
         self._order: Sequence[int] = range(count) if listed is None else listed
-        self._rising = True
         self._listed: set[int] | None = None
         self._dropped: set[int] = set()
         self._given = tuple(columns)
@@ -230,14 +229,18 @@ class Table:
         for column, default in self._defaults.items():
             cells = columns.get(column)
             if in_bulk and self._dtype(column) is not object and not isinstance(cells, list):
-                new = np.full(count, default) if cells is None else cells
                 old = self.array(column)
-                self._arrays[column] = np.concatenate([old, new.astype(old.dtype)])
+                grown = self._arrays[column] = np.zeros(ids.stop, old.dtype)
+                grown[: ids.start] = old
+                if cells is not None or default:  # Pages that stay zero cost nothing.
+                    grown[ids.start :] = default if cells is None else cells
                 self.lists.pop(column, None)
                 continue
-            if isinstance(cells, np.ndarray):
+            if cells is None:
+                cells = [default] * count
+            elif isinstance(cells, np.ndarray):
                 cells = cells.astype(self._dtype(column), copy=False).tolist()
-            self.values(column).extend([default] * count if cells is None else cells)
+            (self.lists.get(column) or self.values(column)).extend(cells)
             self._arrays.pop(column, None)
         self.count += count
         for column, declared in self._derived():
@@ -259,19 +262,18 @@ class Table:
                 if self._listed is not None:
                     self._listed.remove(id)
                 for column, index in self._indexes.items():
-                    index[self.values(column)[id]].remove(id)
+                    _remove_id(index[self.values(column)[id]], id)
 
     def enlist(self, id: int) -> None:
         """Make an unlisted row the last item."""
         self.touch()
-        order = self.ids
-        self._rising = self._rising and (not order or order[-1] < id)
+        self._compact()
         self._list(range(id, id + 1))
 
     def arrange(self, ids: Iterable[int]) -> None:
         """Make these the items, in this order."""
         self.touch()
-        self._order, self._rising = list(ids), False
+        self._order = list(ids)
         self._listed, self._dropped, self._indexes = None, set(), {}
 
     def touch(self) -> None:
@@ -336,7 +338,7 @@ class Table:
     def _put(self, id: int, column: str, value: Any) -> None:
         cells = self.values(column)
         if column in self._indexes and cells[id] != value and self.is_listed(id):
-            self._indexes[column][cells[id]].remove(id)
+            _remove_id(self._indexes[column][cells[id]], id)
             self._indexes[column].setdefault(value, []).append(id)
         cells[id] = value
         self._arrays.pop(column, None)
@@ -362,13 +364,19 @@ class Table:
         order, dropped = self._as_list(), self._dropped
         if len(dropped) < 16:
             for id in dropped:
-                del order[bisect_left(order, id) if self._rising else order.index(id)]
+                _remove_id(order, id)
         else:
             self._order = [id for id in order if id not in dropped]
         self._dropped = set()
 
 
 _NO_RECORDS = np.empty(0, np.uint8)
+
+
+def _remove_id(ids: list[int], id: int) -> None:
+    """Ids mostly rise, and a search from the front would make many removals quadratic."""
+    at = bisect_left(ids, id)
+    del ids[at if ids[at : at + 1] == [id] else ids.index(id)]
 
 
 @cache

@@ -1,8 +1,11 @@
 """The columns that a backend provides for each collection, and the edits that it may take on."""
 
-from collections.abc import Iterable, Sequence, Set
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence, Set
+from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
+from bfdpy.codec.arrays import Array
 from bfdpy.model.kinds import (
     NO_ID,
     UNDEFINED,
@@ -37,6 +40,44 @@ class NewSymbol(NamedTuple):
     kind: SymbolKind = SymbolKind.NONE
     visibility: Visibility = Visibility.DEFAULT
     alignment: int = 0
+
+
+class NewSymbols(Sequence[NewSymbol]):
+    """New symbols as one list for each field, so that adding many need not make a row of each."""
+
+    def __init__(self, *columns: list[Any]) -> None:
+        self._columns = columns
+        self.name, self.section, self.offset, self.size = columns[:4]
+        self.binding, self.kind, self.visibility, self.alignment = columns[4:]
+
+    @classmethod
+    def of(cls, new: Sequence[NewSymbol]) -> Self:
+        if isinstance(new, cls):
+            return new
+        return cls(*map(list, zip(*new, strict=True) if new else [()] * len(NewSymbol._fields)))
+
+    def __len__(self) -> int:
+        return len(self.name)
+
+    def __getitem__(self, row: Any) -> Any:
+        return NewSymbol._make(column[row] for column in self._columns)
+
+    def __iter__(self) -> Iterator[NewSymbol]:
+        return map(NewSymbol, *self._columns)
+
+    def greatest(self, field: str) -> NewSymbol:
+        cells = getattr(self, field)
+        found: NewSymbol = self[cells.index(max(cells))]
+        return found
+
+    def alike(self) -> tuple[list[NewSymbol], Array]:
+        """One of each sort that differs in more than name, offset and size, and each row's sort."""
+        first: dict[object, int] = {}
+        keys = zip(
+            self.section, self.binding, self.kind, self.visibility, self.alignment, strict=True
+        )
+        rows = np.fromiter(map(first.setdefault, keys, range(len(self))), np.int64, len(self))
+        return [self[row] for row in first.values()], np.searchsorted(list(first.values()), rows)
 
 
 class SectionTable(Table):
@@ -179,6 +220,11 @@ class SegmentTable(Table):
     @derived("address")
     def load_address(self, address: int) -> int:
         return address
+
+    def sections_in(self, id: int) -> Sequence[int]:
+        sections, start, size = self.file.section_table, self.address[id], self.size[id]
+        inside = (each for each in sections.ids if 0 <= sections.address[each] - start < size)
+        return list(filter(sections.takes_memory, inside))
 
 
 class ImportTable(Table):

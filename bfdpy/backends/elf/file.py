@@ -278,7 +278,7 @@ class ElfFile(NativeFile):
     def _encoded_spans(self) -> list[tuple[int, int]]:
         return list(encoded_spans(self))
 
-    def patch(self, offset: int, data: bytes) -> None:
+    def check_patch(self, offset: int, data: bytes) -> None:
         old = self.read_span(offset, len(data), "patched bytes")
         for start, size in self._encoded_spans:
             shared = slice(max(start - offset, 0), max(start + size - offset, 0))
@@ -287,7 +287,6 @@ class ElfFile(NativeFile):
                     f"offset {max(start, offset):#x} is in a header or a table of the loader's;"
                     " edit that through the model"
                 )
-        super().patch(offset, data)
 
     def write(self, *, rebuild: bool, discard_certificate: bool) -> Patchwork:
         from bfdpy.backends.elf.write import write

@@ -276,10 +276,6 @@ class MachOFile(NativeFile):
 
         check_patch(self, offset, data)
 
-    def patch(self, offset: int, data: bytes) -> None:
-        self.check_patch(offset, data)
-        super().patch(offset, data)
-
     def write(self, *, rebuild: bool, discard_certificate: bool) -> Patchwork:
         if self.is_object:
             from bfdpy.backends.macho.write_object import write_object

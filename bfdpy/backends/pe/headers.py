@@ -132,12 +132,14 @@ class ImageHeaders(CoffFile):
             self.records.setdefault((rva, schema), data.record(schema, 0, field, self.on_edit))
         return self.records[rva, schema]
 
-    def patch(self, offset: int, data: bytes) -> None:
-        if self.read_span(offset, len(data), "patched bytes") == data:
-            return
+    def check_patch(self, offset: int, data: bytes) -> None:
         for start, end in self.section_table.generated_spans():
             if offset < end and start < offset + len(data):
                 raise UnsupportedError("cannot patch headers or tables that saving writes anew")
+
+    def patch(self, offset: int, data: bytes) -> None:
+        if self.read_span(offset, len(data), "patched bytes") == data:
+            return
         self.flush_records()
         super().patch(offset, data)
         self.contents_changed()
