@@ -1,5 +1,6 @@
 """Finding and opening the inputs."""
 
+import codecs
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -21,6 +22,7 @@ LTO_PROBLEM = "holds link-time optimisation code, not machine code; compile it w
 # fmt: off
 _LIBRARY_NAMES = {
     "elf": [("lib{}.so", True), ("lib{}.a", False)],
+    "macho": [("lib{}.tbd", True), ("lib{}.dylib", True), ("lib{}.so", True), ("lib{}.a", False)],
     "pe": [
         ("lib{}.dll.a", True), ("{}.dll.a", True), ("lib{}.a", False), ("{}.lib", False),
         ("lib{}.lib", False), ("lib{}.dll", True), ("{}.dll", True),
@@ -43,10 +45,23 @@ def set_aside_def_files(inputs: list[Input], options: Options) -> tuple[list[Inp
 
 def open_inputs(inputs: Iterable[Input], options: Options) -> list[Opened]:
     errors: list[str] = []
-    opened = list(_open_all(inputs, options, errors, depth=0))
+    inputs = list(inputs)
+    opened = list(_open_all(inputs, _guided(inputs, options), errors, depth=0))
     if errors:
         raise LinkError("\n".join(errors))
     return opened
+
+
+def _guided(inputs: list[Input], options: Options) -> Options:
+    """A Mach-O object tells which names, slices and targets of libraries are meant."""
+    if options.format not in (None, "macho") or (options.arch and options.platform):
+        return options
+    named = _open_all((each for each in inputs if not each.search), options, [], depth=0)
+    first = next((binary for document, _ in named for binary in document.binaries()), None)
+    if first is None or (options.format or first.format) != "macho":
+        return options
+    platform = options.platform or getattr(first.native, "platform", None)
+    return replace(options, format="macho", arch=options.arch or first.arch.name, platform=platform)
 
 
 def _open_all(
@@ -73,6 +88,10 @@ def _open(input: Input, options: Options, depth: int) -> Binary | Archive | list
             source = Source.from_path(_find(input, os.fsdecode(document), options, depth > 0))
         else:
             source = Source(checks.data(document))
+        if _is_text_stub(source):
+            from bfdpy.link.outputs.macho.tbd import open_stub
+
+            return open_stub(source, options)
         backend = registry.backend_for(source)
         if backend is None or (_is_text(source) and backend.format != "archive"):
             return _named_by_script(source, input, options, depth)
@@ -87,6 +106,12 @@ def _open(input: Input, options: Options, depth: int) -> Binary | Archive | list
 
 def _is_text(source: Source) -> bool:
     return b"\0" not in source.read(0, min(source.size, registry.HEAD_SIZE), "magic")
+
+
+def _is_text_stub(source: Source) -> bool:
+    head = source.read(0, min(source.size, registry.HEAD_SIZE), "magic")
+    is_yaml = head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"---")
+    return is_yaml or (source.name.endswith(".tbd") and _is_text(source))
 
 
 def _named_by_script(source: Source, input: Input, options: Options, depth: int) -> list[Input]:

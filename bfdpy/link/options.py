@@ -29,6 +29,8 @@ class Input:
     static: bool = False
     """A search passes over shared libraries."""
     as_needed: bool = False
+    linkage: str = "load"
+    """How a Mach-O image depends on this library: "load", "weak", "reexport" or "upward"."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,27 @@ class Options:
     header_fields: Mapping[str, int] = field(default_factory=dict)
     """Versions, stack and heap sizes, flags and the time stamp, by their names in winnt.h."""
 
+    # Only Mach-O has these.
+    bundle: bool = False
+    """A library is a plug-in, which may take symbols from a program among the inputs."""
+    platform: str | None = None
+    minimum_os: str | None = None
+    """These two are by default what the objects say."""
+    sdk_version: str | None = None
+    current_version: str = "0"
+    compatibility_version: str = "0"
+    dynamic_lookups: Sequence[str] = ()
+    """If undefined, these are left for dyld to find in any image."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """By further name, the symbol that it stands for."""
+    reexported_symbols: Sequence[str] = ()
+    """Symbols of libraries that the image offers as its own."""
+    header_padding: int = 1024
+    """Room for later edits to the load commands."""
+    sign: bool = True
+    identifier: str | None = None
+    """That of the ad-hoc signature. By default the install name's last part, or "a.out"."""
+
     address: int | None = None
     """Where the image starts."""
     section_starts: Mapping[str, int] = field(default_factory=dict)
@@ -162,6 +185,8 @@ _ONLY = {
     "elf": "version_scripts versions dynamic_lists dynamic_symbols symbolic check_libraries"
     " text_relocations hash_style rpaths_inherited loader_flags init fini",
     "coff": "def_files auto_export auto_import import_library subsystem header_fields",
+    "macho": "bundle platform minimum_os sdk_version current_version compatibility_version"
+    " dynamic_lookups aliases reexported_symbols header_padding sign identifier",
 }
 """The options that only one format has."""
 

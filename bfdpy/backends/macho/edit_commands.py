@@ -21,7 +21,7 @@ _USE_FLAGS = {
     "reexport": c.DYLIB_USE_REEXPORT,
     "upward": c.DYLIB_USE_UPWARD,
 }
-_USUAL_TIMESTAMP = 2
+USUAL_TIMESTAMP = 2
 _MAC_ONLY_CPUS = ("i386", "x86_64", "ppc", "ppc64")  # Where no platform is named.
 _STRUCTURAL = {*c.SEGMENT_COMMAND.values(), *c.LIBRARY_COMMANDS, *linkedit.TABLE_COMMANDS}
 _DISPENSABLE_TABLES = (
@@ -214,7 +214,7 @@ def _new_library(
         file.schemas,
         cmd,
         _nonempty(name, "a library's name"),
-        timestamp=_USUAL_TIMESTAMP,
+        timestamp=USUAL_TIMESTAMP,
         current_version=old.current_version if old else 0,
         compatibility_version=old.compatibility_version if old else 0,
     )

@@ -17,7 +17,6 @@ from bfdpy.model.kinds import NO_ID, FileKind
 if TYPE_CHECKING:
     from bfdpy.backends.macho.file import MachOFile
 
-_SIGNATURE_ALIGNMENT = 16
 _ALWAYS_REHASHED = 4 << 20  # Hashing this much takes little time, and mends a stale signature.
 _INFO_PLIST = "__TEXT,__info_plist"
 
@@ -124,8 +123,8 @@ def _repack(
     for data in linkedit.unowned(file.source, list(spans.values()), opened, opened + old_size):
         out.append(data)
     if seal:
-        offset = align_up(out.size, _SIGNATURE_ALIGNMENT)
-        size = align_up(signature.sealed_size(seal, offset), _SIGNATURE_ALIGNMENT)
+        offset = align_up(out.size, signature.ALIGNMENT)
+        size = align_up(signature.sealed_size(seal, offset), signature.ALIGNMENT)
         out.resize(offset + size)
         commands = linkedit.repointed(commands, {"signature": (offset, size)})
     size = out.size - start

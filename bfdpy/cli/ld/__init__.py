@@ -18,6 +18,7 @@ from bfdpy.link.options import Options, checked_options
 from bfdpy.link.script.text import read_text
 
 _MINGW = frozenset({"-mi386pep", "-marm64pe", "-mi386pe", "-mthumb2pe"})
+_LD64 = frozenset({"-arch", "-platform_version", "-macos_version_min", "-dylib", "-bundle"})
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -41,7 +42,7 @@ def _dialect(words: list[str]) -> ModuleType:
     """The module with the flags that these words are in. It has `read(words)` and `help()`."""
     joined = (word + after if word == "-m" else word for word, after in pairwise([*words, ""]))
     name = "elf" if _MINGW.isdisjoint(joined) else "mingw"
-    return import_module(f"bfdpy.cli.ld.{name}")
+    return import_module(f"bfdpy.cli.ld.{name if _LD64.isdisjoint(words) else 'ld64'}")
 
 
 def _report(level: str, problems: str) -> None:

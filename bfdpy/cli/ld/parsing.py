@@ -45,7 +45,7 @@ def parse(arguments: Iterable[str], flags: Iterable[Flag]) -> Request:
         if not word.startswith("-"):
             request.add_file(word)
         elif not (found := _look_up(word, table)):
-            errors.append(_unknown(word, table))
+            errors.append(unknown(word, table))
         else:
             flag, value = found
             if flag.needs_value and value is None and (value := next(words, None)) is not None:
@@ -79,11 +79,12 @@ def _look_up(word: str, table: dict[str, Flag]) -> tuple[Flag, str | None] | Non
     return flag, joined or None
 
 
-def _unknown(word: str, table: dict[str, Flag]) -> str:
+def unknown(word: str, table: dict[str, Flag], dash: str = "") -> str:
     import difflib
 
     near = difflib.get_close_matches(word.lstrip("-").partition("=")[0], table, n=1, cutoff=0.8)
-    return f"unknown flag {word}" + "".join(f"; did you mean {_dashed(name)}?" for name in near)
+    shown = (dash + name if dash else _dashed(name) for name in near)
+    return f"unknown flag {word}" + "".join(f"; did you mean {name}?" for name in shown)
 
 
 def _dashed(name: str) -> str:
@@ -94,6 +95,6 @@ def described(flags: Sequence[Flag], prefix: str = "") -> Iterator[str]:
     """The lines of --help."""
     for flag in flags:
         names = (prefix + name if prefix else _dashed(name) for name in flag.names.split())
-        usage = ", ".join(names) + ("=" if prefix else " ") * flag.needs_value + flag.value
+        usage = ", ".join(names) + ("=" if prefix.endswith(" ") else " ") * flag.needs_value + flag.value
         gap = "\n" + " " * (_HELP_COLUMN + 2) if len(usage) >= _HELP_COLUMN else ""
         yield f"  {usage:{_HELP_COLUMN}}{gap}{flag.help}"

@@ -22,6 +22,8 @@ class Request:
         self.printed: list[str] = []
         """Options that name a report's file, where the report is to be printed instead."""
         self.only_announce = False
+        self.notes: dict[str, list[Any]] = {}
+        """What a dialect can act on only once it has read every flag."""
 
     def add_file(self, path: str) -> None:
         self.inputs.append(Input(path, **self.mode))

@@ -1,0 +1,61 @@
+"""What a link needs to know of a library, be it an image or a text stub."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from bfdpy.arch import named_arch
+from bfdpy.backends.macho import constants as c
+from bfdpy.backends.macho.commands import encode_commands
+from bfdpy.backends.macho.file import MachOFile
+from bfdpy.backends.macho.new import new_object
+from bfdpy.codec.source import Source
+from bfdpy.errors import LinkError
+from bfdpy.model.binary import Binary
+
+WEAK, THREAD_LOCAL = c.EXPORT_SYMBOL_FLAGS_WEAK_DEFINITION, c.EXPORT_SYMBOL_FLAGS_KIND_THREAD_LOCAL
+
+
+class Dylib(NamedTuple):
+    name: str | None
+    """Its install name. None for the program that is to load a bundle."""
+    current_version: int
+    compatibility_version: int
+    symbols: dict[str, int]
+    """With their EXPORT_SYMBOL_FLAGS."""
+    reexports: list[str]
+    """Install names."""
+
+
+class Target(NamedTuple):
+    arch: str
+    platform: str
+
+
+class StubFile(MachOFile):
+    """A bare header that carries a text stub through the passes."""
+
+    def __init__(self, name: str, target: Target, main: Dylib, inlined: Mapping[str, Dylib]):
+        empty = new_object(named_arch(target.arch), target.platform, None)
+        empty.header.filetype = c.MH_DYLIB_STUB
+        super().__init__(Source(encode_commands(empty.header, empty.commands[1:2]), name))
+        self.main, self.inlined = main, inlined
+
+
+def read_dylib(binary: Binary) -> tuple[Dylib, Mapping[str, Dylib]]:
+    """The library, and the others that its file describes, by install name."""
+    file = binary.native
+    if isinstance(file, StubFile):
+        return file.main, file.inlined
+    if not isinstance(file, MachOFile):
+        raise LinkError(f"{binary.name} is a {binary.format} {binary.kind}, which dyld cannot load")
+    identity = file.opened_command(c.LC_ID_DYLIB)
+    if not identity and file.header.filetype != c.MH_EXECUTE:
+        raise LinkError(f"{binary.name} has no install name: only dylibs can be linked against")
+    table = file.export_table
+    flags = table.values("export_flags")
+    symbols = {table.name[id]: flags[id] for id in table.ids}
+    if not identity:
+        return Dylib(None, 0, 0, symbols, []), {}
+    reexports = [name for name, kind in file.library_kinds.items() if kind == "reexport"]
+    versions = identity.current_version, identity.compatibility_version
+    return Dylib(file.soname, *versions, symbols, reexports), {}

@@ -1,0 +1,169 @@
+"""Which unwind description each function gets: its compact entry, or else its FDE."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bfdpy.backends.macho.file import MachOFile
+from bfdpy.backends.macho.references import bare_pointers
+from bfdpy.codec.arrays import Array, Buffer
+from bfdpy.codec.schema import layout
+from bfdpy.convert.compact_unwind import ENTRY
+from bfdpy.link import eh_frame
+from bfdpy.link.job import Job
+from bfdpy.link.outputs.macho.objects import Objects, labels
+from bfdpy.link.tables import NO_SYMBOL, Relocations
+from bfdpy.model.kinds import NO_ID, Binding
+
+MODE_MASK = 0x0F000000
+_COMPACT, _DWARF = "__LD,__compact_unwind", "__TEXT,__eh_frame"
+_WORD = 4
+
+
+class Entries(NamedTuple):
+    function: Array
+    """A symbol, as are `personality` and `lsda`."""
+    length: Array
+    encoding: Array
+    personality: Array
+    lsda: Array
+    fde: Array
+    """A section, or NO_ID."""
+
+    def take(self, rows: Array) -> "Entries":
+        return Entries(*(column[rows] for column in self))
+
+
+def admit_frames(job: Job, objects: Objects, dwarf_mode: int) -> Entries:
+    """Read the compact entries, and hand __eh_frame to the shared pass where it adds to them."""
+    sections, symbols = job.sections, job.symbols
+    entries = _compact_entries(job)
+    modes = entries.encoding & MODE_MASK
+    entries = entries.take((modes != dwarf_mode) & (modes != 0))
+    homes, offsets = symbols.section[entries.function], symbols.offset[entries.function]
+    for targets in (entries.personality, entries.lsda):  # They are needed if the function is.
+        rows = targets.nonzero()[0]
+        cells = {"section": homes[rows], "offset": offsets[rows], "symbol": targets[rows]}
+        job.relocations.append(len(rows), howto=job.arch.howto_index["none"], **cells)
+    counts = np.bincount(sections.file[homes], minlength=len(job.objects))
+    is_all_compact = np.ones(len(job.objects), np.bool_)
+    is_all_compact[sections.file[_deferring(job, dwarf_mode)]] = False
+    for id in (sections.name == _DWARF).nonzero()[0].tolist():
+        file = sections.file[id]
+        if is_all_compact[file] and _count_fdes(sections.contents([id])[0]) <= counts[file]:
+            sections.live[id] = False
+        else:
+            sections.name[id] = eh_frame.NAME
+            _relocate_pointers(job, objects.files[file], objects.first_sections[file])
+    sections.live[sections.name == _COMPACT] = False
+    return entries
+
+
+def _compact_rows(job: Job) -> tuple[Array, Array]:
+    """The sections, and all their entries."""
+    sections, shape = job.sections, layout(ENTRY)
+    ids = (sections.name == _COMPACT).nonzero()[0]
+    for id in ids[sections.size[ids] % shape.size != 0]:
+        job.errors.append(f"{job.describe(id)}: the last entry is cut short")
+    job.check()
+    return ids, np.frombuffer(b"".join(sections.contents(ids)), shape.dtype)
+
+
+def _deferring(job: Job, dwarf_mode: int) -> Array:
+    """The sections with an entry that does not describe its function by itself."""
+    ids, rows = _compact_rows(job)
+    homes = ids.repeat(job.sections.size[ids] // layout(ENTRY).size)
+    return homes[np.isin(rows["encoding"] & MODE_MASK, (0, dwarf_mode))]
+
+
+def _compact_entries(job: Job) -> Entries:
+    sections, symbols, shape = job.sections, job.symbols, layout(ENTRY)
+    ids, rows = _compact_rows(job)
+    starts = np.full(sections.count, NO_ID)
+    starts[ids] = sections.size[ids].cumsum() - sections.size[ids]
+    table = Relocations.concatenated([Relocations(), *job.unloaded_relocations])
+    table = table.where((starts[table.section] >= 0) & job.kind_mask(["abs64"])[table.howto])
+    job.unloaded_relocations = []
+    row, field = np.divmod(starts[table.section] + table.offset, shape.size)
+    targets = {name: np.zeros(len(rows), np.int64) for name in ("start", "personality", "lsda")}
+    for name, column in targets.items():
+        at = field == shape.offset_of(name)
+        ids = table.symbol[at]
+        is_own = symbols.section[ids] >= 0
+        if name == "personality":  # Another object's definition may win.
+            is_own &= symbols.binding[ids] == Binding.LOCAL
+        offsets = (symbols.offset[ids] + table.addend[at])[is_own]
+        places = np.stack([symbols.section[ids[is_own]], offsets])
+        which = np.arange(len(offsets))
+        if name == "personality":
+            places, which = np.unique(places, axis=1, return_inverse=True)
+        ids[is_own] = labels(job, *places)[which.ravel()]
+        column[row[at]] = ids
+    function, personality, lsda = targets.values()
+    length, encoding = (rows[name].astype(np.int64) for name in ("length", "encoding"))
+    entries = Entries(function, length, encoding, personality, lsda, np.full(len(rows), NO_ID))
+    return entries.take(symbols.section[function] >= 0)
+
+
+def _count_fdes(data: Buffer) -> int:
+    at = count = 0
+    while length := int.from_bytes(data[at : at + _WORD], "little"):
+        count += any(data[at + _WORD : at + 2 * _WORD])
+        at += _WORD + length
+    return count
+
+
+def _relocate_pointers(job: Job, file: MachOFile, first: int) -> None:
+    pointers = [each for each in bare_pointers(file) if each.is_relative]
+    if not pointers:
+        return
+    homes, at, widths, _, targets, offsets = np.array(pointers).T
+    index = job.arch.howto_index
+    job.relocations.append(
+        len(at),
+        section=homes + first,
+        offset=at,
+        symbol=labels(job, targets + first, offsets),
+        howto=np.where(widths == _WORD, index["pcrel32"], index["pcrel64"]),
+    )
+
+
+def choose_frames(job: Job, compact: Entries, dwarf_mode: int) -> Entries:
+    """Cut up __eh_frame, keep the FDEs of the functions with no compact entry, and list all."""
+    eh_frame.split_frames(job)
+    sections, symbols, table = job.sections, job.symbols, job.relocations
+    for id in np.unique(compact.personality).tolist():
+        if symbols.binding[id] != Binding.LOCAL:
+            compact.personality[compact.personality == id] = job.globals[symbols.name[id]]
+    rows = eh_frame.pc_rows(job, eh_frame.live_fdes(job))
+    homes = symbols.section[table.symbol[rows]]
+    offsets = symbols.offset[table.symbol[rows]] + table.addend[rows]
+    bases = sections.size.cumsum() - sections.size
+    described = bases[symbols.section[compact.function]] + symbols.offset[compact.function]
+    is_spare = np.isin(bases[homes] + offsets, described)
+    sections.live[table.section[rows[is_spare]]] = False
+    rows, function = rows[~is_spare], labels(job, homes[~is_spare], offsets[~is_spare])
+    nothing = np.full(len(rows), NO_SYMBOL)
+    encoding, fdes = np.full(len(rows), dwarf_mode), table.section[rows]
+    deferred = Entries(function, _lengths(job, rows), encoding, nothing, nothing, fdes)
+    return Entries(*map(np.concatenate, zip(compact, deferred, strict=True)))
+
+
+def _lengths(job: Job, rows: Array) -> Array:
+    """An FDE's length follows its start, and is as wide."""
+    table = job.relocations
+    widths = np.where(job.kind_mask(["pcrel64", "abs64"])[table.howto[rows]], 2 * _WORD, _WORD)
+    fields = zip(
+        job.sections.contents(table.section[rows]), table.offset[rows] + widths, strict=True
+    )
+    return np.array([int.from_bytes(data[at : at + _WORD], "little") for data, at in fields], int)
+
+
+def drop_unused_cies(job: Job) -> None:
+    sections, table = job.sections, job.relocations
+    is_record = sections.name == eh_frame.NAME
+    is_kept = sections.live & (sections.owner != NO_ID)
+    is_kept &= np.append(sections.live, True)[sections.owner]
+    cies = job.symbols.section[table.subtrahend[is_kept[table.section]]]
+    is_kept[cies[cies >= 0]] = True
+    sections.live &= is_kept | ~is_record

@@ -1,0 +1,143 @@
+"""The native columns of a job's Mach-O objects, and the places that they refer to by address."""
+
+import numpy as np
+
+from bfdpy.backends.macho import constants as c
+from bfdpy.backends.macho import relocation_types as types
+from bfdpy.backends.macho.file import MachOFile
+from bfdpy.backends.macho.relocation_decoding import has_number
+from bfdpy.backends.macho.section_kinds import INDIRECT_TYPES
+from bfdpy.codec.arrays import Array
+from bfdpy.link.job import Job
+from bfdpy.link.tables import NO_SYMBOL
+from bfdpy.model.kinds import COMMON, NO_ID, SectionFlag, SymbolKind, Visibility
+
+_NATURAL_ALIGNMENT = 16
+
+
+def grown(column: Array, count: int) -> Array:
+    """With zeros for the rows that have been added since."""
+    return np.concatenate([column, np.zeros(count - len(column), column.dtype)])
+
+
+def labels(job: Job, sections: Array, offsets: Array) -> Array:
+    """Nameless symbols, which follow their places through splitting and merging."""
+    return job.symbols.append(len(offsets), section=sections, offset=offsets)
+
+
+class Objects:
+    """Made before any symbol is resolved. The columns have rows only for the inputs' items."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, sections, symbols = job, job.sections, job.symbols
+        natives = enumerate(each.binary.native for each in job.objects)
+        self.files = {index: file for index, file in natives if isinstance(file, MachOFile)}
+        self.first_sections = sections.file.searchsorted(np.arange(len(job.objects))).tolist()
+        self.section_flags = np.zeros(sections.count, np.int64)
+        self.is_divisible = np.zeros(sections.count, np.bool_)
+        self.n_desc = np.zeros(symbols.count, np.int64)
+        self.is_hidden = (symbols.visibility == Visibility.HIDDEN) | (
+            symbols.visibility == Visibility.INTERNAL
+        )
+        self.binding, self.section = symbols.binding.copy(), symbols.section.copy()
+        self.aliases: dict[str, str] = {}
+        for index, file in self.files.items():
+            self._read(file, self.first_sections[index], int(symbols.file.searchsorted(index)))
+        self._refuse_unusual()
+        for id in ((symbols.section == COMMON) & (symbols.alignment == 1)).nonzero()[0]:
+            natural = 1 << (int(symbols.size[id]) - 1).bit_length()  # No alignment was given.
+            symbols.alignment[id] = min(natural, _NATURAL_ALIGNMENT)
+        self._label_targets()
+        self.data_in_code = self._data_in_code()
+
+    def _read(self, file: MachOFile, first_section: int, first_symbol: int) -> None:
+        flags, table = file.section_table.records["section_flags"], file.symbol_table
+        rows = slice(first_section, first_section + len(flags))
+        self.section_flags[rows] = flags
+        self.is_divisible[rows] = file.header.flags & c.MH_SUBSECTIONS_VIA_SYMBOLS
+        n_type = table.records["n_type"]
+        n_desc = table.records["n_desc"] * (n_type & c.N_STAB == 0)
+        self.n_desc[first_symbol : first_symbol + len(n_type)] = n_desc
+        for id in (n_type & ~np.uint8(c.N_PEXT) == c.N_INDR | c.N_EXT).nonzero()[0].tolist():
+            self.aliases[table.name[id]] = table.alias[id]
+
+    def _refuse_unusual(self) -> None:
+        job, section_types = self.job, self.section_flags & c.SECTION_TYPE
+        for id in (np.isin(section_types, INDIRECT_TYPES) & (job.sections.size > 0)).nonzero()[0]:
+            job.errors.append(f"{job.describe(id)}: cannot link an object's own stubs or slots")
+        for id in ((self.n_desc & c.N_SYMBOL_RESOLVER != 0) & (self.section >= 0)).nonzero()[0]:
+            job.errors.append(f"cannot link the resolver function {job.symbol_name(id)}")
+
+    def _label_targets(self) -> None:
+        """Refer to a label, rather than to a section and an addend that may overshoot it."""
+        job, table, symbols = self.job, self.job.relocations, self.job.symbols
+        is_native = np.isin(symbols.file, list(self.files))
+        is_section = is_native & (symbols.kind == SymbolKind.SECTION) & (symbols.section >= 0)
+        self._count_from_fields()
+        # A difference has one addend for two places, so those sections have to stay whole.
+        is_difference = table.subtrahend != NO_SYMBOL
+        ends = np.concatenate([table.symbol[is_difference], table.subtrahend[is_difference]])
+        for id in np.unique(symbols.section[ends[is_section[ends]]]).tolist():
+            self.is_divisible[id] = False
+            job.sections.flags[id] -= {SectionFlag.MERGE}
+        rows = (is_section[table.symbol] & ~is_difference).nonzero()[0]
+        if len(rows):
+            ids, overshoots = table.symbol[rows], self._overshoots()[rows]
+            offsets = symbols.offset[ids] + table.addend[rows] + overshoots
+            table.symbol[rows] = labels(job, symbols.section[ids], offsets)
+            table.addend[rows] = -overshoots
+
+    def _count_from_fields(self) -> None:
+        """In __eh_frame, a distance from the section's label is meant as one from the field."""
+        job, table, symbols = self.job, self.job.relocations, self.job.symbols
+        is_framed = (job.sections.name == "__TEXT,__eh_frame")[table.section]
+        is_own = is_framed & (symbols.section[table.subtrahend] == table.section)
+        is_internal = is_own & (symbols.section[table.symbol] == table.section)
+        for bits in (32, 64):
+            rows = (is_own & ~is_internal & job.is_kind([f"difference{bits}"])).nonzero()[0]
+            table.addend[rows] += table.offset[rows] - symbols.offset[table.subtrahend[rows]]
+            table.howto[rows] = job.arch.howto_index[f"pcrel{bits}"]
+            table.subtrahend[rows] = NO_SYMBOL
+        for row in is_internal.nonzero()[0].tolist():  # `ld -r` relocates the way to the CIE too.
+            self._settle_distance(row)
+
+    def _settle_distance(self, row: int) -> None:
+        job, table, offsets = self.job, self.job.relocations, self.job.symbols.offset
+        id, at = table.section[row], table.offset[row]
+        distance = offsets[table.symbol[row]] + table.addend[row] - offsets[table.subtrahend[row]]
+        if not isinstance(job.sections.buffer[id], bytearray):
+            job.sections.joined(np.array([id]))
+        job.sections.buffer[id][at : at + 4] = distance.astype("<i4").tobytes()
+        table.howto[row] = job.arch.howto_index["none"]
+        table.symbol[row] = table.subtrahend[row] = NO_SYMBOL
+
+    def _overshoots(self) -> Array:
+        """For each relocation, the bytes from its field to the end of its x86 instruction."""
+        job, is_loaded = self.job, self.job.sections.having(SectionFlag.ALLOC)
+        overshoots = np.zeros(job.relocations.count, np.int64)
+        if not job.cpu.counts_from_field_end:
+            return overshoots
+        tables = [each.binary.native.relocation_table for each in job.objects]
+        type_ids = np.concatenate(
+            [
+                table.array("type_id")[is_loaded[table.array("section").astype(int) + first]]
+                for table, first in zip(tables, self.first_sections, strict=True)
+            ]
+        ).astype(np.int64)
+        numbers = {0: (types.X86_64_SIGNED, types.X86_64_BRANCH)}
+        numbers |= {size: (type, type) for size, type in types.X86_64_SIGNED_BEFORE.items()}
+        for immediate, each in numbers.items():
+            overshoots[has_number(type_ids, *each)] = types.FIELD_END + immediate
+        return overshoots
+
+    def _data_in_code(self) -> tuple[Array, Array, Array]:
+        """A label, a length and a kind for each run of data among instructions."""
+        parts = [np.zeros((4, 0), np.int64)]
+        for index, file in self.files.items():
+            if len(runs := file.table_rows("data_in_code", file.schemas.data_in_code)):
+                ids = file.section_table.opened_at(runs["offset"])
+                offsets = runs["offset"] - file.section_table.records["addr"][ids].astype(np.int64)
+                columns = (ids + self.first_sections[index], offsets, runs["length"], runs["kind"])
+                parts.append(np.stack(columns)[:, ids != NO_ID])
+        sections, offsets, lengths, kinds = np.concatenate(parts, axis=1)
+        return labels(self.job, sections, offsets), lengths, kinds

@@ -1,0 +1,113 @@
+"""The symbol table, and the other tables that describe the image to tools."""
+
+import numpy as np
+
+from bfdpy.backends.macho import constants as c
+from bfdpy.backends.macho.schemas import Schemas
+from bfdpy.backends.macho.write_symbols import encode_symbols, range_fields
+from bfdpy.codec.arrays import Array
+from bfdpy.codec.leb128 import uleb
+from bfdpy.codec.schema import pack_rows
+from bfdpy.link.job import Job
+from bfdpy.link.outputs.macho.linkage import Linkage
+from bfdpy.link.outputs.macho.objects import grown
+from bfdpy.link.tables import IMPORTED
+from bfdpy.model.kinds import ABSOLUTE, NO_ID, Binding, SectionKind, SymbolKind
+
+EXECUTE_HEADER = "__mh_execute_header"
+_LABELS = ("l", "L", "$", "section$", "segment$")
+_KEPT_BITS = c.REFERENCED_DYNAMICALLY | c.N_ALT_ENTRY
+_ORDINAL_MASK = 0xFF
+
+
+def placed_names(job: Job) -> Array:
+    """The symbols that name something in the image, without weak definitions that have lost."""
+    symbols = job.symbols
+    is_named = (symbols.binding == Binding.LOCAL) & (symbols.name != "")
+    is_named &= (symbols.kind != SymbolKind.SECTION) & (symbols.kind != SymbolKind.DEBUG)
+    is_named &= symbols.kind != SymbolKind.FILE
+    is_named[job.global_ids()] = True
+    is_named &= (job.symbol_outputs() != NO_ID) | (symbols.section == ABSOLUTE)
+    return is_named.nonzero()[0]  # type: ignore[no-any-return]
+
+
+def function_starts(job: Job) -> Array:
+    ids = placed_names(job)
+    ids = ids[job.by_symbol(job.sections.kind == SectionKind.CODE, False)[ids]]
+    ids = ids[job.symbols.offset[ids] < job.sections.size[job.symbols.section[ids]]]
+    return np.unique(job.symbol_addresses()[ids])
+
+
+def encode_function_starts(job: Job, base: int) -> bytes:
+    return b"".join(map(uleb, np.diff(function_starts(job), prepend=base).tolist())) + b"\0"
+
+
+def encode_data_in_code(
+    job: Job, schemas: Schemas, runs: tuple[Array, Array, Array], base: int
+) -> bytes:
+    labels, lengths, kinds = runs
+    offsets = job.symbol_addresses()[labels] - base
+    rows = (job.symbol_outputs()[labels] != NO_ID).nonzero()[0]
+    rows = rows[offsets[rows].argsort()]
+    columns = {"offset": offsets[rows], "length": lengths[rows], "kind": kinds[rows]}
+    return pack_rows(schemas.data_in_code, len(rows), columns)
+
+
+class SymbolTable:
+    """Locals, then exports and imports, each sorted by name."""
+
+    def __init__(self, job: Job, linkage: Linkage) -> None:
+        self.job, self.linkage, symbols = job, linkage, job.symbols
+        forwards = symbols.append(len(linkage.forwards), name=list(linkage.forwards))
+        exports = self._by_name(np.append(linkage.live_exports(), forwards))
+        locals = np.setdiff1d(placed_names(job), exports)
+        is_shown = [not name.startswith(_LABELS) for name in symbols.name[locals].tolist()]
+        locals = locals[np.array(is_shown, np.bool_) & (symbols.section[locals] >= ABSOLUTE)]
+        if job.options.strip == "all" or job.options.discard_locals:
+            locals = locals[:0]
+        self.ids = np.concatenate([locals, exports, self._by_name(linkage.imports)])
+        self.is_external = np.arange(len(self.ids)) >= len(locals)
+        self.is_forward = np.isin(self.ids, forwards)
+
+    def _by_name(self, ids: Array) -> Array:
+        names = self.job.symbols.name[ids].tolist()
+        return ids[sorted(range(len(names)), key=names.__getitem__)]
+
+    def encode(self, schemas: Schemas) -> tuple[dict[str, bytes], dict[str, int]]:
+        """The tables, and the fields of LC_DYSYMTAB."""
+        job, symbols, ids = self.job, self.job.symbols, self.ids
+        places, names = symbols.section[ids], symbols.name[ids].tolist()
+        is_import = places == IMPORTED
+        n_type = np.select(
+            [self.is_forward, is_import, places == ABSOLUTE],
+            [c.N_INDR, c.N_UNDF, c.N_ABS],
+            c.N_SECT,
+        )
+        n_type |= np.where(self.is_external, c.N_EXT, c.N_PEXT * (symbols.binding[ids] != "local"))
+        fields = {
+            "n_type": n_type,
+            "n_sect": job.symbol_outputs()[ids] + 1,
+            "n_desc": self._descriptions(is_import),
+            "n_value": (job.symbol_addresses()[ids] * ~is_import).view(np.uint64),
+        }
+        aliases = {row: self.linkage.forwards[names[row]] for row in self.is_forward.nonzero()[0]}
+        records, strings = encode_symbols(schemas, names, fields, aliases)
+        return {"symbols": records, "strings": strings}, range_fields(n_type)
+
+    def _descriptions(self, is_import: Array) -> Array:
+        linkage, symbols, ids = self.linkage, self.job.symbols, self.ids
+        n_desc: Array = grown(linkage.objects.n_desc, symbols.count)[ids] & _KEPT_BITS
+        n_desc[symbols.name[ids] == EXECUTE_HEADER] = c.REFERENCED_DYNAMICALLY
+        ordinals = np.array(list(map(linkage.ordinal_of, symbols.name[ids[is_import]])), np.int64)
+        n_desc[is_import] = (ordinals & _ORDINAL_MASK) << c.DESC_HIGH_SHIFT
+        n_desc |= (is_import & (symbols.binding[ids] == Binding.WEAK)) * c.N_WEAK_REF
+        n_desc |= linkage.are_coalesced()[ids] * c.N_WEAK_DEF
+        return n_desc
+
+    def encode_indirect(self, schemas: Schemas, entries: Array) -> bytes:
+        """A slot that dyld binds names its symbol, and one that it only rebases does not."""
+        places = self.job.symbols.section
+        indexes = c.INDIRECT_SYMBOL_LOCAL | (places == ABSOLUTE) * c.INDIRECT_SYMBOL_ABS
+        rows = self.is_external.nonzero()[0]
+        indexes[self.ids[rows]] = rows
+        return pack_rows(schemas.index, len(entries), {"index": indexes[entries]})
