@@ -1,5 +1,6 @@
 """Joins the objects' tables into the job's, in which ids count across all of them."""
 
+import contextlib
 from collections.abc import Iterator
 from itertools import chain, pairwise, starmap
 
@@ -9,8 +10,7 @@ from bfdpy.codec.arrays import Array
 from bfdpy.codec.limits import limits
 from bfdpy.link.job import Group, Job
 from bfdpy.link.outputs import Output
-from bfdpy.link.readers import Cells, Reader
-from bfdpy.link.readers.elf import ElfReader, UnusualError
+from bfdpy.link.readers import Cells, Reader, UnusualError, bulk_module
 from bfdpy.link.readers.model import ModelReader
 from bfdpy.link.selection import Chosen
 from bfdpy.link.tables import NO_SYMBOL, Relocations, Sections, Symbols
@@ -34,10 +34,11 @@ _LARGEST_ALIGNMENT = 1 << 32
 def gather(job: Job, output: Output, chosen: list[Chosen]) -> None:
     job.objects = [each.object for each in chosen]
     binaries = [each.binary for each in job.objects]
-    try:
-        _gather(job, output, chosen, ElfReader(binaries))
-    except UnusualError:
-        _gather(job, output, chosen, ModelReader(binaries))
+    if binaries and (bulk := bulk_module(binaries[0].format)):
+        with contextlib.suppress(UnusualError):
+            _gather(job, output, chosen, bulk.BulkReader(binaries))
+            return
+    _gather(job, output, chosen, ModelReader(binaries))
 
 
 def _gather(job: Job, output: Output, chosen: list[Chosen], reader: Reader) -> None:
@@ -48,7 +49,7 @@ def _gather(job: Job, output: Output, chosen: list[Chosen], reader: Reader) -> N
     _gather_symbols(job, reader.symbols() | _origins(first_symbols), first_sections)
     _gather_relocations(job, reader, first_sections, first_symbols)
     _name_globals(job, chosen, first_symbols)
-    _gather_groups(job, output, first_symbols)
+    _gather_groups(job, output, reader, first_symbols)
 
 
 def _origins(firsts: Array) -> Cells:
@@ -110,15 +111,15 @@ def _name_globals(job: Job, chosen: list[Chosen], firsts: Array) -> None:
     job.symbols.name[ids] = np.fromiter(chain.from_iterable(each.names for each in found), object)
 
 
-def _gather_groups(job: Job, output: Output, first_symbols: Array) -> None:
+def _gather_groups(job: Job, output: Output, reader: Reader, first_symbols: Array) -> None:
     sections, firsts = job.sections, np.zeros(len(job.objects), np.int64)
     grouped = (sections.group != NO_ID).nonzero()[0]
     for file in dict.fromkeys(sections.file[grouped].tolist()):
         binary, first = job.objects[file].binary, int(first_symbols[file])
-        table = binary.native.group_table
+        names, selections, ids = zip(*reader.groups(file), strict=True)
         firsts[file] = len(job.groups)
-        symbols = [first + id if id != NO_ID else NO_SYMBOL for id in table.symbol]
-        job.groups += map(Group, output.spell(binary, table.name), table.selection, symbols)
+        symbols = [first + id if id != NO_ID else NO_SYMBOL for id in ids]
+        job.groups += map(Group, output.spell(binary, list(names)), selections, symbols)
     sections.group[grouped] += firsts[sections.file[grouped]]
 
 

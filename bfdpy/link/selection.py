@@ -13,7 +13,7 @@ from bfdpy.link.files import LTO_PROBLEM, Opened, in_memory
 from bfdpy.link.job import Job, Library, Object
 from bfdpy.link.options import Input
 from bfdpy.link.outputs import Output
-from bfdpy.link.readers import Globals, elf, model
+from bfdpy.link.readers import Globals, bulk_module, model
 from bfdpy.model.binary import Binary
 from bfdpy.model.containers import Archive
 from bfdpy.model.kinds import FileKind
@@ -122,7 +122,8 @@ class _Selection:
 
     def add_object(self, position: int, object: Object) -> None:
         binary = object.binary
-        found = elf.globals_of(binary) or model.globals_of(binary)
+        bulk = bulk_module(binary.format)
+        found = (bulk.globals_of(binary) if bulk else None) or model.globals_of(binary)
         names = self.output.spell(binary, found.names)
         if self.renames:
             pairs = zip(names, found.is_defined, strict=True)

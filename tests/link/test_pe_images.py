@@ -2,12 +2,14 @@
 
 import random
 import struct
+from operator import methodcaller
 
 import pefile
 import pytest
 
 import bfdpy
 from bfdpy.cli import ld
+from bfdpy.link.readers import coff, model
 from tests.pe.inputs import build, clang, dlltool, emulate, reopened
 from tests.pe.inputs import link as lld_link
 from tests.toolchain import compile_object
@@ -227,7 +229,8 @@ def test_resources_are_merged():
     ],
 )
 def test_which_symbols_are_exported(options, names):
-    source = 'int one, two = 2; int three() { return 3; } __attribute__((visibility("hidden"))) int secret;'
+    source = """int one, two = 2; int three() { return 3; }
+    __attribute__((visibility("hidden"))) int secret;"""
     linked = bfdpy.link([clang(source)], kind="library", **options)
     assert {export.name for export in linked.exports} == names
 
@@ -300,3 +303,29 @@ def test_flags_reach_the_headers(tmp_path, monkeypatch, capsys):
     assert image.FILE_HEADER.NumberOfSymbols == 0
     assert ld.run(["-mi386pep", "-z", "now", "a.o"]) == 1
     assert "unknown flag -z" in capsys.readouterr().err
+
+
+@both_cpus
+def test_reading_in_bulk_agrees_with_the_model(arch):
+    inline = (
+        "inline int twice(int n) { static int k = n; return k * 2; } int f() { return twice(1); }"
+    )
+    objects = [
+        clang(LIBRARY, arch, "-g", abi="msvc"),
+        clang(inline, arch, "-g", suffix=".cpp"),
+        clang(ORDERED, arch),
+        clang("int shared[9]; _Thread_local int own;", arch, "-fcommon"),
+        clang(inline, arch, "-ffunction-sections", suffix=".cpp", abi="msvc"),
+    ]
+    binaries = list(map(bfdpy.open_binary, objects))
+    bulk, usual = coff.BulkReader(binaries), model.ModelReader(binaries)
+    for read in (
+        methodcaller("sections"),
+        methodcaller("symbols"),
+        methodcaller("relocations", slice(1, 5)),
+    ):
+        ours, expected = read(bulk), read(usual)
+        assert {n: c.tolist() for n, c in ours.items()} == {n: expected[n].tolist() for n in ours}
+    for file, binary in enumerate(binaries):
+        assert list(bulk.groups(file)) == list(usual.groups(file))
+        assert coff.globals_of(binary) == (None if file == 2 else model.globals_of(binary))

@@ -2,12 +2,16 @@
 
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from bfdpy.backends.pe.sections import DIRECTIVES, ObjectSections
 from bfdpy.codec.strings import decode, encode
 from bfdpy.errors import UnsupportedError
 from bfdpy.model.kinds import SectionKind
 from bfdpy.model.tables import NewSection
+
+if TYPE_CHECKING:
+    from bfdpy.backends.pe.object import ObjectFile
 
 ALIGN_COMMON, EXCLUDE = "aligncomm", "exclude-symbols"
 _EXPORT, _INCLUDE, _ALTERNATE = "export", "include", "alternatename"
@@ -31,6 +35,16 @@ class _Mention:
 def check_quotable(name: str) -> None:
     if not name or re.search('[",=]', name):
         raise UnsupportedError(f"a linker directive cannot name the symbol {name!r}")
+
+
+def directives_in(file: "ObjectFile") -> bytes:
+    """As the file has them, without making its table of sections."""
+    rows = file.section_records
+    if DIRECTIVES.encode() not in rows.tobytes():
+        return b""
+    rows = rows[rows["Name"].view(f"S{len(DIRECTIVES)}") == DIRECTIVES.encode()]
+    spans = rows[["PointerToRawData", "SizeOfRawData"]].tolist()
+    return b" ".join(file.source.read(start, size, DIRECTIVES) for start, size in spans)
 
 
 def options_in(data: bytes) -> list[tuple[str, str]]:

@@ -73,6 +73,10 @@ class SymbolRecords:
         numbers[~self.is_symbol] = c.SYM_DEBUG
         return numbers
 
+    @lazy
+    def has_weak(self) -> bool:
+        return len(self.having(self.rows["StorageClass"] == c.CLASS_WEAK_EXTERNAL)) > 0
+
     def having(self, condition: Array) -> Array:
         """The indices of the symbols whose records meet the condition."""
         indices: Array = (condition & self.is_symbol).nonzero()[0]

@@ -5,7 +5,7 @@ Their raw records are joined instead, and decoded together. Whatever is unusual 
 left to the model, which can read it or say what is wrong.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
@@ -22,21 +22,13 @@ from bfdpy.codec.schema import Schema, layout
 from bfdpy.codec.source import Source
 from bfdpy.codec.strings import StringTable
 from bfdpy.errors import FormatError
-from bfdpy.link.readers import Cells, Globals
+from bfdpy.link.readers import Cells, Globals, GroupRow, UnusualError, require
+from bfdpy.link.readers.model import groups_of
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import ABSOLUTE, COMMON, NO_ID, UNDEFINED, SymbolKind
 
 _KINDS = np.array([KIND_OF.get(number, SymbolKind.NONE) for number in range(16)], object)
 _SPECIAL_PLACES = {elf.SHN_UNDEF: UNDEFINED, elf.SHN_ABS: ABSOLUTE, elf.SHN_COMMON: COMMON}
-
-
-class UnusualError(Exception):
-    """These objects are for the model to read."""
-
-
-def _require(condition: object) -> None:
-    if not np.all(condition):  # type: ignore[call-overload]
-        raise UnusualError
 
 
 def globals_of(binary: Binary) -> Globals | None:
@@ -61,10 +53,10 @@ def globals_of(binary: Binary) -> Globals | None:
     )
 
 
-class ElfReader:
+class BulkReader:
     def __init__(self, binaries: Sequence[Binary]) -> None:
         files = [binary.native for binary in binaries if isinstance(binary.native, ElfFile)]
-        _require(0 < len(files) == len(binaries))
+        require(0 < len(files) == len(binaries))
         self._files, self._shape = files, files[0].shape
         self._views = [file.source.view(0, file.source.size, "file") for file in files]
         tables = [file.opened.sections for file in files]
@@ -76,32 +68,32 @@ class ElfReader:
 
         self._symbol_tables = self._of_type(elf.SHT_SYMTAB)
         owners = self._file[self._symbol_tables]
-        _require(np.diff(owners) > 0)
+        require(np.diff(owners) > 0)
         self._symbols, counts = self._records(self._symbol_tables, schemas.sym(*self._shape))
         self.symbol_counts = np.zeros(len(files), np.int64)
         self.symbol_counts[owners] = counts
         st_shndx = self._symbols["st_shndx"]
         is_ordinary = st_shndx < self.section_counts.repeat(self.symbol_counts)
-        _require(is_ordinary | (st_shndx == elf.SHN_ABS) | (st_shndx == elf.SHN_COMMON))
+        require(is_ordinary | (st_shndx == elf.SHN_ABS) | (st_shndx == elf.SHN_COMMON))
 
         self._homes = self._of_type(elf.SHT_RELA)
         self._targets = self._linked(self._homes, "sh_info") - self._firsts[self._file[self._homes]]
         step = layout(schemas.rela(*self._shape)).size
-        _require((self._targets > 0) & (self._rows["sh_size"][self._homes] % step == 0))
+        require((self._targets > 0) & (self._rows["sh_size"][self._homes] % step == 0))
         self._sizes = self._rows["sh_size"][self._homes].astype(np.int64) // step
         self.relocation_counts = np.bincount(self._file[self._homes], self._sizes, len(files))
         self.relocation_counts = self.relocation_counts.astype(np.int64)
 
     def _check_headers(self) -> None:
         rows, types = self._rows, self._rows["sh_type"]
-        _require((self.section_counts > 0) & (self.section_counts < elf.SHN_LORESERVE))
-        _require((types != elf.SHT_REL) & (types != elf.SHT_CREL))
-        _require(rows["sh_flags"] & elf.SHF_COMPRESSED == 0)
+        require((self.section_counts > 0) & (self.section_counts < elf.SHN_LORESERVE))
+        require((types != elf.SHT_REL) & (types != elf.SHT_CREL))
+        require(rows["sh_flags"] & elf.SHF_COMPRESSED == 0)
         ends = np.array(list(map(len, self._views)), np.uint64)
         sizes = np.where(types == elf.SHT_NOBITS, 0, rows["sh_size"]).astype(np.uint64)
         room = ends[self._file]
-        _require((sizes <= room) & (rows["sh_offset"] <= room - sizes))
-        _require(np.add.reduceat(sizes, self._firsts) <= ends)
+        require((sizes <= room) & (rows["sh_offset"] <= room - sizes))
+        require(np.add.reduceat(sizes, self._firsts) <= ends)
         self._file_sizes = sizes.astype(np.int64)
 
     def _of_type(self, sh_type: int) -> Array:
@@ -109,7 +101,7 @@ class ElfReader:
 
     def _linked(self, ids: Array, field: str) -> Array:
         links, files = self._rows[field][ids], self._file[ids]
-        _require(links < self.section_counts[files])
+        require(links < self.section_counts[files])
         return self._firsts[files] + links  # type: ignore[no-any-return]
 
     def _joined(self, ids: Array) -> bytes:
@@ -119,14 +111,14 @@ class ElfReader:
 
     def _records(self, ids: Array, schema: Schema) -> tuple[Array, Array]:
         counts, rests = np.divmod(self._file_sizes[ids], layout(schema).size)
-        _require((counts > 0) & (rests == 0))
+        require((counts > 0) & (rests == 0))
         return np.frombuffer(self._joined(ids), layout(schema).dtype), counts
 
     def _names(self, tables: Array, counts: Array, offsets: Array) -> Array:
         """Each object's `counts` offsets are into one of the string `tables`."""
         data, sizes = self._joined(tables), self._file_sizes[tables]
-        _require(offsets < sizes.repeat(counts))
-        _require(np.frombuffer(data, np.uint8)[sizes.cumsum() - 1] == 0)
+        require(offsets < sizes.repeat(counts))
+        require(np.frombuffer(data, np.uint8)[sizes.cumsum() - 1] == 0)
         starts = (sizes.cumsum() - sizes).repeat(counts) + offsets
         try:
             names = StringTable(Source(data), 0, len(data), "names").many(starts, "name")
@@ -137,9 +129,9 @@ class ElfReader:
     def sections(self) -> Cells:
         rows, counts = self._rows, self.section_counts
         tables = np.array([file.opened.header.e_shstrndx for file in self._files])
-        _require((tables > 0) & (tables < counts))
+        require((tables > 0) & (tables < counts))
         names = self._names(self._firsts + tables, counts, rows["sh_name"])
-        _require(not any(name.startswith(".zdebug") for name in set(names.tolist())))
+        require(not any(name.startswith(".zdebug") for name in set(names.tolist())))
         types, flags = rows["sh_type"].tolist(), rows["sh_flags"].tolist()
         is_listed = np.ones(len(rows), np.bool_)
         is_listed[self._firsts] = False
@@ -163,6 +155,9 @@ class ElfReader:
             groups[self._firsts[file] + np.array(members, np.int64)] = owners
         return groups
 
+    def groups(self, file: int) -> Iterable[GroupRow]:
+        return groups_of(self._files[file])
+
     def symbols(self) -> Cells:
         rows, counts = self._symbols, self.symbol_counts[self.symbol_counts > 0]
         names = self._names(self._linked(self._symbol_tables, "sh_link"), counts, rows["st_name"])
@@ -184,7 +179,7 @@ class ElfReader:
         which = slice(*self._file[self._homes].searchsorted([files.start, files.stop]))
         first = self._files[0]
         records = relocation_records.decode(first.opened, self._joined(self._homes[which]), True)
-        _require(records.symbol < self.symbol_counts[files].repeat(self.relocation_counts[files]))
+        require(records.symbol < self.symbol_counts[files].repeat(self.relocation_counts[files]))
         return {
             "section": self._targets[which].repeat(self._sizes[which]),
             "offset": records.offset,

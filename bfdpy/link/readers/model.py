@@ -1,14 +1,15 @@
 """Reads objects of any format, each through its own tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import numpy as np
 
 from bfdpy.codec.arrays import Array
-from bfdpy.link.readers import Cells, Globals
+from bfdpy.link.readers import Cells, Globals, GroupRow
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import UNDEFINED, Binding
+from bfdpy.model.native import NativeFile
 from bfdpy.model.table import Table
 
 
@@ -24,8 +25,14 @@ def globals_of(binary: Binary) -> Globals:
     )
 
 
+def groups_of(file: NativeFile) -> Iterable[GroupRow]:
+    table = file.group_table
+    return zip(table.name, table.selection, table.symbol, strict=True)
+
+
 class ModelReader:
     def __init__(self, binaries: Sequence[Binary]) -> None:
+        self._binaries = binaries
         self._sections = [binary.native.section_table for binary in binaries]
         self._symbols = [binary.native.symbol_table for binary in binaries]
         self._relocations = [binary.native.relocation_table for binary in binaries]
@@ -39,6 +46,9 @@ class ModelReader:
         cells = _numbers(tables, "size", "alignment", "entry_size", "group")
         cells |= _numbers(tables, "file_offset", "file_size")
         return cells | _objects(tables, "name", "kind", "flags") | {"is_listed": _listed(tables)}
+
+    def groups(self, file: int) -> Iterable[GroupRow]:
+        return groups_of(self._binaries[file].native)
 
     def symbols(self) -> Cells:
         cells = _numbers(self._symbols, "section", "offset", "size", "alignment")

@@ -4,14 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bfdpy.backends.pe.object import ObjectFile
 from bfdpy.link.job import Job
-from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import ABSOLUTE, NO_ID, Binding
 
 
-def weak_defaults(binary: Binary) -> dict[str, str]:
+def weak_defaults(file: ObjectFile) -> dict[str, str]:
     """The name that each weak external falls back on, where that is a global with a place."""
-    table = binary.native.symbol_table
+    if not file.symbol_records.has_weak:
+        return {}
+    table = file.symbol_table
     defaults = table.array("default")
     pairs = ((id, defaults[id]) for id in (defaults != NO_ID).nonzero()[0].tolist())
     return {

@@ -6,6 +6,7 @@ import numpy as np
 
 from bfdpy.backends.pe.constants import Subsystem
 from bfdpy.backends.pe.image import ImageFile
+from bfdpy.backends.pe.object import ObjectFile
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import layout
 from bfdpy.codec.source import Source
@@ -76,11 +77,11 @@ class PeImage(CoffOutput, ImageOutput):
         return self.imports.offer(library)
 
     def needs_of(self, binary: Binary) -> Iterable[str]:
-        if binary.format != self.format:
+        if not isinstance(native := binary.native, ObjectFile):
             return ()
-        for name, default in aliases.weak_defaults(binary).items():
+        for name, default in aliases.weak_defaults(native).items():
             self.settings.alternates.setdefault(name, default)
-        return self.settings.read_directives(binary)
+        return self.settings.read_directives(native)
 
     def stand_ins(self, name: str) -> Iterable[str]:
         if name in self.settings.alternates:
@@ -104,12 +105,11 @@ class PeImage(CoffOutput, ImageOutput):
         job.symbols.append(len(names), name=names, binding=Binding.WEAK)
 
     def _native_bits(self) -> Array:
-        tables = (each.binary.native.section_table for each in self.job.objects)
         columns = [
-            table.array("Characteristics")
-            if table.file.format == self.format
-            else [0] * table.count
-            for table in tables
+            native.section_records["Characteristics"]
+            if isinstance(native, ObjectFile)
+            else np.zeros(native.section_table.count)
+            for native in (each.binary.native for each in self.job.objects)
         ]
         return np.concatenate([[0], *columns], dtype=np.int64, casting="unsafe")[1:]
 

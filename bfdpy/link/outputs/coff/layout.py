@@ -9,7 +9,7 @@ from bfdpy.backends.pe import constants as c
 from bfdpy.codec.arrays import Array, align_up, groups
 from bfdpy.link.job import Job
 from bfdpy.link.layout import OutputSection, new_output, pack
-from bfdpy.model.kinds import NO_ID, SectionFlag
+from bfdpy.model.kinds import SectionFlag
 
 HEADERS = "<headers>"
 """An empty section at the image's base, so that symbols there move with the image."""
@@ -28,7 +28,6 @@ _LOADER_BITS = c.SCN_MEM_SHARED | c.SCN_MEM_NOT_PAGED | c.SCN_MEM_NOT_CACHED
 
 def output_name(name: str) -> str:
     """GCC also adds ".startup", ".unlikely" or a constructor's priority to a name."""
-    name = name.partition("$")[0]
     stem = name[:1] + name[1:].partition(".")[0]
     return _JOINED.get(stem, stem)
 
@@ -48,7 +47,7 @@ class PeLayout:
         """`native_bits` has the Characteristics of each input section."""
         self.base, self._native_bits = base, native_bits & _LOADER_BITS
         self._slots: dict[tuple[str, bool, int], int] = {}
-        """By whole name, by whether the sections are loaded, and by their bits for the loader."""
+        """By output name, by whether the sections are loaded, and by their bits for the loader."""
         self.loader_bits: dict[OutputSection, int] = {}
 
     def define(self, job: Job) -> None:
@@ -58,7 +57,8 @@ class PeLayout:
         sections, slots = job.sections, self._slots
         bits = np.append(self._native_bits, 0).take(ids, mode="clip")
         is_loaded = sections.having(SectionFlag.ALLOC)[ids]
-        keys = zip(sections.name[ids].tolist(), is_loaded.tolist(), bits.tolist(), strict=True)
+        stems = [name.partition("$")[0] for name in sections.name[ids].tolist()]
+        keys = zip(map(cache(output_name), stems), is_loaded.tolist(), bits.tolist(), strict=True)
         sections.slot[ids] = [slots.setdefault(key, len(slots)) for key in keys]
 
     def place(self, job: Job) -> None:
@@ -77,15 +77,13 @@ class PeLayout:
 
     def _outputs(self, job: Job) -> list[OutputSection]:
         sections, slots = job.sections, list(self._slots)
-        keys: dict[tuple[str, bool, int], int] = {}
-        homes = [keys.setdefault((output_name(name), *rest), len(keys)) for name, *rest in slots]  # type: ignore[arg-type]
-        names = [_SORTED_AS.get(name, name) for name, _, _ in slots]
-        ranks = np.argsort(sorted(range(len(slots)), key=names.__getitem__))
-        ids = sections.in_order((sections.live & (sections.slot != NO_ID)).nonzero()[0])
-        ids = ids[np.argsort(ranks[sections.slot[ids]], kind="stable")]
-        self.loader_bits, listed = {}, list(keys)
-        for home, rows in groups(np.array(homes)[sections.slot[ids]]):
-            name, _, bits = listed[home]
+        ids = sections.in_order(sections.live.nonzero()[0])
+        names = sections.name[ids].tolist()
+        names = list(map(_SORTED_AS.get, names, names))
+        ids = ids[sorted(range(len(ids)), key=names.__getitem__)]
+        self.loader_bits = {}
+        for slot, rows in groups(sections.slot[ids]):
+            name, _, bits = slots[slot]
             self.loader_bits[new_output(sections, name, ids[rows])] = bits
         return list(self.loader_bits)
 

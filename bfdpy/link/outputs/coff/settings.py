@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from bfdpy.backends.pe import constants as c
 from bfdpy.backends.pe.constants import DllFlag, Subsystem
 from bfdpy.backends.pe.definitions import Definition, read_definitions, read_export
-from bfdpy.backends.pe.directives import options_in
-from bfdpy.backends.pe.sections import DIRECTIVES
+from bfdpy.backends.pe.directives import directives_in, options_in
+from bfdpy.backends.pe.object import ObjectFile
 from bfdpy.codec.source import Source
 from bfdpy.errors import InvalidValueError, LinkError
 from bfdpy.link.options import Options
 from bfdpy.model import checks
-from bfdpy.model.binary import Binary
 
 SUBSYSTEMS = {each.name.lower(): each for each in Subsystem} | {
     "console": Subsystem.WINDOWS_CUI,
@@ -115,27 +114,26 @@ class Settings:
             elif keyword != "DESCRIPTION":
                 raise LinkError(f"{path}: {keyword} is not supported")
 
-    def read_directives(self, binary: Binary) -> Iterator[str]:
+    def read_directives(self, file: ObjectFile) -> Iterator[str]:
         """Gives the symbols that they need."""
-        table = binary.native.section_table
-        for id in (id for id, name in enumerate(table.name) if name == DIRECTIVES):
-            for option, value in options_in(table.data(id)):
-                plain = value.replace('"', "")
-                if option == "export":
-                    self.exports.append(export := read_export(value, binary.name))
-                    yield export.target or export.name
-                elif option == "include":
-                    self.included.append(plain)
-                    yield plain
-                elif option == "alternatename":
-                    self.alternates.setdefault(*plain.partition("=")[::2])
-                elif option == "section":
-                    name, _, letters = plain.partition(",")
-                    self._set_attributes(binary.name, name, list(letters))
-                elif option in _NUMBERED:
-                    self._set_numbers(binary.name, option, plain)
-                elif option not in _WITHOUT_EFFECT:
-                    raise LinkError(f"{binary.name}: the directive {option!r} is not supported")
+        name = file.source.name
+        for option, value in options_in(directives_in(file)):
+            plain = value.replace('"', "")
+            if option == "export":
+                self.exports.append(export := read_export(value, name))
+                yield export.target or export.name
+            elif option == "include":
+                self.included.append(plain)
+                yield plain
+            elif option == "alternatename":
+                self.alternates.setdefault(*plain.partition("=")[::2])
+            elif option == "section":
+                section, _, letters = plain.partition(",")
+                self._set_attributes(name, section, list(letters))
+            elif option in _NUMBERED:
+                self._set_numbers(name, option, plain)
+            elif option not in _WITHOUT_EFFECT:
+                raise LinkError(f"{name}: the directive {option!r} is not supported")
 
     def _set_numbers(self, file: str, keyword: str, text: str) -> None:
         fields, numbers = _NUMBERED[keyword], re.split("[,.]", text)
