@@ -52,6 +52,11 @@ class Edits(RuleBasedStateMachine):
         dll.exports.add(name, dll.sections[".text"].address)
         self.files["exe"].imports.add(name, self.library)
 
+    @rule(side=SIDES, name=st.sampled_from(["version.dll", "psapi.dll"]))
+    def toggle_library(self, side, name):
+        libraries = self.files[side].libraries
+        (libraries.remove if name in libraries else libraries.append)(name)
+
     @rule(side=SIDES, length=LENGTHS, size=SIZES, kind=st.sampled_from(["data", "code", "other"]))
     def add_section(self, side, length, size, kind):
         name, data = self.name(length), bytes([self.serial % 256]) * size

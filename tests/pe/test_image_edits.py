@@ -295,7 +295,8 @@ def test_managed_assembly_refuses_what_would_break_it():
         exe.libraries.append("new.dll")
     exe.native.subsystem = 2
     with pytest.raises(bfdpy.SignatureError, match="strong name"):
-        exe.to_bytes(discard_certificate=True)
+        exe.to_bytes()
+    assert reopened(exe, discard_certificate=True).native.subsystem == 2
     exe.native.clr_header.Flags = 1
     assert reopened(exe).native.clr_header.Flags == 1
 
@@ -319,6 +320,23 @@ def test_image_with_small_alignment_stays_flat():
         assert section.file_offset == section.address - exe.base_address
 
 
+def test_damage_that_stops_an_edit_leaves_the_model_alone():
+    data = with_directory(library(), Directory.BASE_RELOCATION, 0x7000000, 12)
+    dll = bfdpy.open_binary(data)
+    with pytest.raises(bfdpy.FormatError):
+        dll.strip(debug_only=True)
+    assert not dll.edited and ".debug_info" in dll.sections
+
+
+def test_library_that_finds_no_addresses_is_not_listed():
+    exe = bfdpy.open_binary(program("i386"))
+    exe.native.rebase(0xFFFF0000)
+    exe.sections.add(".rest", b"", "bss", size=0x10000 - exe.native.optional_header.SizeOfImage)
+    with pytest.raises(bfdpy.LayoutError, match="no addresses"):
+        exe.libraries.append("new.dll")
+    assert reopened(exe).libraries == exe.libraries == ["Parts.dll"]
+
+
 def test_refused_edits_change_nothing():
     exe, dll = pair()
     fixed = bfdpy.open_binary(program("x86_64", "-fixed"))
@@ -330,6 +348,7 @@ def test_refused_edits_change_nothing():
         (bfdpy.InvalidValueError, lambda: exe.native.rebase(0x1234)),
         (bfdpy.InvalidValueError, lambda: setattr(dll.exports["one"], "name", "two")),
         (bfdpy.InvalidValueError, lambda: dll.exports.add("new", dll.base_address - 1)),
+        (bfdpy.InvalidValueError, lambda: setattr(exe.native.resources, "version", "1.2")),
         (bfdpy.NotFoundError, lambda: exe.libraries.replace("absent.dll", "new.dll")),
         (bfdpy.UnsupportedError, lambda: exe.rpaths.append("lib")),
         (bfdpy.UnsupportedError, lambda: exe.write(exe.base_address, b"ZM")),

@@ -266,8 +266,9 @@ class ImageSections(CoffSections):
     def remove(self, ids: Sequence[int]) -> None:
         for id in ids:
             self._check_own(id)
-        self._rearrange()
+        self.file.check_layout()
         self.file.release([(self.rva[id], self.end_of(id)) for id in ids])
+        self._rearrange()
         self.drop(ids)
         self.file.layout_changed()
 

@@ -1,7 +1,7 @@
 """Imports. Code refers to each one's slot in an import address table, so slots never move."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -156,7 +156,6 @@ class PeImports(ImportTable):
         self.file.section_table.check_headers(1)
         self.file.import_directory.check([])
         entries = [each for each in entries if each not in self.file.import_directory.patches]
-        self.drop_anchors(entries)
         return self._add_at(*self._new_slot(library, entries), name, ordinal)
 
     def is_anchor(self, id: int) -> bool:
@@ -164,7 +163,8 @@ class PeImports(ImportTable):
         is_placed = sections.at(self.rva[id]) in sections.find(ANCHORS)
         return is_placed and self.ordinal[id] == _ANCHOR_ORDINAL
 
-    def add_anchor(self, entry: Library) -> None:
+    def anchor_slots(self, count: int) -> list[int]:
+        """Those of removed libraries first, so that repeated edits do not grow the file."""
         sections, step = self.file.section_table, 2 * self.file.bits // 8
         vacant = (
             rva
@@ -172,7 +172,11 @@ class PeImports(ImportTable):
             for rva in range(sections.rva[home], sections.rva[home] + sections.size[home], step)
             if not self.where("rva", rva)
         )
-        entry.slots_rva = rva = next(vacant, None) or self._new_run(ANCHORS)
+        slots = list(islice(vacant, count))
+        return slots + [self._new_run(ANCHORS) for _ in range(count - len(slots))]
+
+    def add_anchor(self, entry: Library, rva: int) -> None:
+        entry.slots_rva = rva
         self._add_at(entry, rva, None, _ANCHOR_ORDINAL)
 
     def drop_anchors(self, entries: list[Library]) -> None:
@@ -200,6 +204,7 @@ class PeImports(ImportTable):
                 if self.entry[id] in entries:
                     return self.entry[id], self._grow(home, size) - size
         rva = self._new_run(SLOTS)
+        self.drop_anchors(entries)
         unused = [entry for entry in entries if not self.where("entry", entry)]
         entry = unused[0] if unused else self.file.import_directory.append(library)
         entry.slots_rva = rva

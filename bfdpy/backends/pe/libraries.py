@@ -164,14 +164,15 @@ class ImportDirectory:
         added = [library for library in wanted if library.name not in unused]
         for library in leaving:
             self._check_unused(library)
-        if added:
-            self._file.section_table.check_headers(1)
+        self.check([])
+        imports = self._file.import_table
+        slots = imports.anchor_slots(len(added))
         self.prepare([])
-        self._file.import_table.drop_anchors(leaving)
+        imports.drop_anchors(leaving)
         delayed = [library for library in self.libraries if library.is_delayed]
         self.libraries = [library for library in wanted if not library.is_delayed] + delayed
-        for library in added:
-            self._file.import_table.add_anchor(library)
+        for library, rva in zip(added, slots, strict=True):
+            imports.add_anchor(library, rva)
 
     def append(self, name: str) -> Library:
         library = Library(name)

@@ -112,6 +112,8 @@ class Resources:
 
     @version.setter
     def version(self, info: VersionInfo) -> None:
+        if not isinstance(info, VersionInfo):
+            raise InvalidValueError(f"expected a VersionInfo, not {info!r}")
         if info != self.version:
             self._set_first(ResourceType.VERSION, 1, encode_version(info))
 

@@ -38,25 +38,25 @@ class _Section(NamedTuple):
 
 
 def write_image(file: "ImageFile", discard_certificate: bool) -> Patchwork:
+    if file.edited and not discard_certificate:
+        _check_unsigned(file)
     if file.edited:
-        _check_signatures(file, discard_certificate)
         _check_fixed_fields(file)
     return _Writer(file).write()
 
 
-def _check_signatures(file: "ImageFile", discard_certificate: bool) -> None:
-    name, clr = file.source.name, file.clr_header
-    if clr is not None and clr.Flags & c.COMIMAGE_STRONGNAMESIGNED:
-        raise SignatureError(
-            f"{name}: the edit would void its strong name; to sign it again afterwards, clear"
-            f" {c.COMIMAGE_STRONGNAMESIGNED:#x} in native.clr_header.Flags"
-        )
-    is_signed = file.directory(Directory.CERTIFICATE)[1] and not file.drops_certificates
-    if is_signed and not discard_certificate:
-        raise SignatureError(
-            f"{name}: the edit would void its Authenticode certificate;"
-            " pass discard_certificate=True to save it unsigned"
-        )
+def _check_unsigned(file: "ImageFile") -> None:
+    clr = file.clr_header
+    if file.directory(Directory.CERTIFICATE)[1] and not file.drops_certificates:
+        signature = "Authenticode certificate"
+    elif clr is not None and clr.Flags & c.COMIMAGE_STRONGNAMESIGNED:
+        signature = "strong name signature"
+    else:
+        return
+    raise SignatureError(
+        f"{file.source.name}: the edit would void its {signature};"
+        " pass discard_certificate=True to save it unsigned"
+    )
 
 
 def _check_fixed_fields(file: "ImageFile") -> None:
