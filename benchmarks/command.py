@@ -1,11 +1,11 @@
 """Time the command as a whole process: `info` against importing LIEF, and `nm` against llvm-nm."""
 
 import argparse
+import resource
 import shutil
 import subprocess
 import sys
 import sysconfig
-import time
 from functools import partial
 from pathlib import Path
 
@@ -17,11 +17,17 @@ INFO_LIMIT, NM_LIMIT = 0.5, 4.0
 BFDPY = [Path(sysconfig.get_path("scripts"), "bfdpy")]
 
 
+def children_seconds() -> float:
+    """Finer than `os.times`, which counts in hundredths."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def seconds(commands: list[list[object]], runs: int) -> list[float]:
-    """The best time on the clock for each. They take turns, so that a busy spell hits all."""
+    """The least CPU time for each. They take turns, so that a busy spell hits all."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "check": True}
     actions = [partial(subprocess.run, list(map(str, each)), **quiet) for each in commands]
-    rounds = [[best_time(each, time.perf_counter, runs=1) for each in actions] for _ in range(runs)]
+    rounds = [[best_time(each, children_seconds, runs=1) for each in actions] for _ in range(runs)]
     return list(map(min, zip(*rounds, strict=True)))
 
 

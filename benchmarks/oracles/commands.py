@@ -12,7 +12,17 @@ from pathlib import Path
 import bfdpy
 from bfdpy.cli import main
 
-NM_FLAGS = ([], ["-g"], ["-u"], ["-D"], ["-C"], ["-n", "-S"], ["-a", "-p"], ["-a"], ["-U", "-DC"])
+NM_FLAGS = (
+    [],
+    ["-g"],
+    ["-u"],
+    ["-D"],
+    ["-C"],
+    ["-n", "-S"],
+    ["-a", "-p"],
+    ["-a"],
+    ["-U", "-D", "-C"],
+)
 APPLE_SIZE = "arm64-apple-darwin20.0.0-size"
 
 
@@ -24,18 +34,18 @@ def output_of(*arguments: object) -> tuple[int, str, str]:
     return status, output.getvalue(), errors.getvalue()
 
 
-def _their_output(program: str, *arguments: object) -> str | None:
-    """None if the tool cannot read the file."""
+def _their_output(program: str, *arguments: object) -> str:
     command = [shutil.which(f"{program}-19") or program, *map(str, arguments)]
     environment = os.environ | {"LC_ALL": "C"}
-    result = subprocess.run(command, capture_output=True, env=environment, check=False)
-    return None if result.returncode else result.stdout.decode(errors="surrogateescape")
+    result = subprocess.run(command, capture_output=True, env=environment, check=True)
+    return result.stdout.decode(errors="surrogateescape")
 
 
 def nm_differences(path: Path, flags: Sequence[str]) -> Iterator[str]:
-    expected = _their_output("llvm-nm", *flags, path)
-    if expected is None:  # As for -D where the format has no such table.
+    is_elf = all(binary.format == "elf" for binary in bfdpy.open(path).binaries())
+    if "-D" in flags and not is_elf:  # llvm-nm refuses it.
         return
+    expected = _their_output("llvm-nm", *flags, path)
     ours, theirs = output_of("nm", *flags, path)[1].split("\n"), expected.split("\n")
     if ours == theirs:
         return
@@ -54,12 +64,11 @@ def _sort_key(line: str) -> tuple[str, str]:
 
 
 def size_differences(path: Path) -> Iterator[str]:
-    binaries = [each for each in bfdpy.open(path).binaries() if each.kind != "import"]
+    binaries = list(bfdpy.open(path).binaries())
+    if any(binary.kind == "import" for binary in binaries):  # GNU's makes up sections for these.
+        return
     is_apple = any(binary.format == "macho" for binary in binaries)
     expected = _their_output(*[APPLE_SIZE, "-arch", "all"] if is_apple else ["size"], path)
-    has_imports = len(binaries) < len(list(bfdpy.open(path).binaries()))
-    if expected is None or has_imports:  # GNU's makes up the sections of a short import.
-        return
     ours = output_of("size", path)[1]
     columns = 6 if is_apple else 5
     for one, other in zip(ours.splitlines(), expected.splitlines(), strict=bool(binaries)):
