@@ -45,6 +45,7 @@ def cpython_arguments(folder: Path) -> list[str]:
     return [
         *("-static", *system_files("crt1.o", "crti.o", "crtbeginT.o")),
         *(str(folder / "python.o"), str(library), "--start-group"),
+        *filter(os.path.exists, system_files("libz.a", "libexpat.a")),
         *system_files("libm.a", "libgcc.a", "libgcc_eh.a", "libc.a"),
         *("--end-group", *system_files("crtend.o", "crtn.o")),
     ]
@@ -53,7 +54,7 @@ def cpython_arguments(folder: Path) -> list[str]:
 def dynamic_arguments(*words: str | Path) -> list[str]:
     """What Clang would give its linker."""
     command = ["clang", "-###", *map(str, words), "-lm", "-Wl,--as-needed"]
-    command += (path for path in system_files("libz.so", "libexpat.so") if os.path.exists(path))
+    command += filter(os.path.exists, system_files("libz.so", "libexpat.so"))
     plan = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     arguments = shlex.split(plan.splitlines()[-1])[1:]
     return arguments[: (at := arguments.index("-o"))] + arguments[at + 2 :]
@@ -63,7 +64,9 @@ def dynamic_rows(folder: Path, scratch: Path, peers: list[str]) -> list[list[str
     main, (library,) = folder / "python.o", folder.glob("libpython3*[0-9].a")
     arguments = dynamic_arguments("-no-pie", "-rdynamic", main, library)
     rows = [measure("CPython, dynamic", arguments, scratch / "python-dynamic", peers)]
-    for archive in folder.glob("libpython3*-pic.a"):
+    # A build with a shared library compiles the usual archive as position-independent code too.
+    has_shared = any(folder.parents[1].glob("libpython3*.so"))
+    for archive in list(folder.glob("libpython3*-pic.a")) or [library] * has_shared:
         whole = f"-Wl,--whole-archive,{archive},--no-whole-archive"
         shared = scratch / "libpython.so"
         rows.append(measure(shared.name, dynamic_arguments("-shared", whole), shared, peers))

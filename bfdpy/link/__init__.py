@@ -23,8 +23,9 @@ def link(
 ) -> "Binary":
     """Link objects and archives, given as paths, bytes or opened files.
 
-    `kind` is "executable", "object" or "flat". `script` is a GNU linker script: a path, or the
-    text itself. `symbols` gives addresses, or another image, for what the inputs do not define.
+    `kind` is "executable", "library", "object" or "flat"; shared libraries among the inputs make
+    a program dynamic. `script` is a GNU linker script: a path, or the text itself.
+    `symbols` gives addresses, or another image, for what the inputs do not define.
     `bfdpy.link.options.Options` lists the other options. One `LinkError` reports every fault.
     """
     from bfdpy.link.options import checked_inputs, checked_options

@@ -27,14 +27,14 @@ def link_with_gcc(folder, *flags):
     (folder / "main.c").write_text(PROGRAM)
     prefix = run(LINKER, "--print-gcc-folder").strip()
     path = {"PATH": f"{LINKER.parent}{os.pathsep}{os.environ['PATH']}"}
-    command = ("-B", prefix, "-static", "-Wl,-v", *flags, "main.c", "-lm", "-o", "main")
+    command = ("-B", prefix, "-Wl,-v", *flags, "main.c", "-lm", "-o", "main")
     assert "ld.bfdpy" in run("gcc", *command, cwd=folder, env=path)
     return folder / "main"
 
 
 def test_gcc_links_through_the_folder(tmp_path):
     (tmp_path / "flags").write_text("-Wl,--gc-sections")  # Then gcc uses a response file too.
-    assert run(link_with_gcc(tmp_path, "@flags")) == "1.414 ready\n"
+    assert run(link_with_gcc(tmp_path, "-static", "@flags")) == "1.414 ready\n"
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import sys
 import sysconfig
+import zlib
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import bfdpy
 from tests.link import programs
 from tests.link.dynamic import ARCHES, Workshop, check_tables
+from tests.link.test_command import link_with_gcc
 from tests.toolchain import need, run
 
 MODELS = {"pie": ("-fPIE", "-pie"), "fixed": ("-fno-pic", "-no-pie")}
@@ -249,3 +251,20 @@ def test_a_python_extension_imports(tmp_path):
     bfdpy.link([module], kind="library").save(tmp_path / "linked.so")
     code = "import linked; print(linked.twice(21))"
     assert run(Path(sys.executable), "-c", code, cwd=tmp_path) == "42\n"
+
+
+def test_libpython_runs(tmp_path):
+    folder, shop = need("/usr/lib/python3.11/config-3.11-x86_64-linux-gnu"), Workshop(tmp_path)
+    members = f"-Wl,--whole-archive,{need(folder / 'libpython3.11-pic.a')},--no-whole-archive"
+    others = ("-lm", "-l:libz.so.1", "-l:libexpat.so.1")
+    library = shop.link("libpython.so", "-shared", "-Wl,-z,defs", members, *others)
+    python = shop.link("python", "-no-pie", folder / "python.o", library)
+    code = "import _json, zlib; print(zlib.crc32(_json.encode_basestring('a').encode()))"
+    expected = zlib.crc32(b'"a"')
+    assert run(python, "-c", code, env={"PYTHONHOME": "/usr"}) == f"{expected}\n"
+
+
+def test_gcc_links_with_its_default_flags(tmp_path):
+    main = link_with_gcc(tmp_path)
+    assert run(main) == "1.414 ready\n"
+    assert bfdpy.open(main).libraries == ["libm.so.6", "libc.so.6"]

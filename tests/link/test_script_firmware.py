@@ -152,6 +152,6 @@ def test_the_script_of_gnu_ld_gives_its_addresses(tmp_path, relro):
 
 
 def test_the_script_of_gnu_ld_links_a_program_with_glibc(tmp_path):
-    program = link_with_gcc(tmp_path, "-T", own_script_of_gnu_ld(tmp_path))
+    program = link_with_gcc(tmp_path, "-static", "-T", own_script_of_gnu_ld(tmp_path))
     assert run(program) == "1.414 ready\n"
     assert lief.ELF.parse(program).has(lief.ELF.Segment.TYPE.GNU_RELRO)
