@@ -1,5 +1,6 @@
 """Opening and making files."""
 
+import inspect
 import os
 from typing import IO, Any, cast
 
@@ -56,6 +57,8 @@ def new(format: str, arch: str | Arch, **options: Any) -> Binary:
     backend = registry.backend_named(format)
     if backend.new is None:
         raise UnsupportedError(f"{format} is not an object format")
+    if unknown := options.keys() - inspect.signature(backend.new).parameters.keys():
+        raise InvalidValueError(f"{format} takes no option {min(unknown)!r}")
     return backend.new(named_arch(arch), **options)
 
 
