@@ -1,7 +1,6 @@
 """Joins the objects' tables into the job's, in which ids count across all of them."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise, starmap
 
 import numpy as np
@@ -10,8 +9,6 @@ from bfdpy.codec.arrays import Array
 from bfdpy.codec.limits import limits
 from bfdpy.link.job import Group, Job
 from bfdpy.link.outputs import Output
-from bfdpy.link.readers import Cells, Reader, UnusualError, bulk_module
-from bfdpy.link.readers.model import ModelReader
 from bfdpy.link.selection import Chosen
 from bfdpy.link.tables import NO_SYMBOL, Relocations, Sections, Symbols
 from bfdpy.model.kinds import (
@@ -24,6 +21,9 @@ from bfdpy.model.kinds import (
     SectionFlag,
     SectionKind,
 )
+from bfdpy.model.table import Table
+
+Cells = dict[str, Array]
 
 _BATCH = 1 << 15
 """Relocations that are handled together. Few enough for their columns to stay in the cache."""
@@ -33,23 +33,20 @@ _LARGEST_ALIGNMENT = 1 << 32
 
 def gather(job: Job, output: Output, chosen: list[Chosen]) -> None:
     job.objects = [each.object for each in chosen]
-    binaries = [each.binary for each in job.objects]
-    if binaries and (bulk := bulk_module(binaries[0].format)):
-        with contextlib.suppress(UnusualError):
-            _gather(job, output, chosen, bulk.BulkReader(binaries))
-            return
-    _gather(job, output, chosen, ModelReader(binaries))
-
-
-def _gather(job: Job, output: Output, chosen: list[Chosen], reader: Reader) -> None:
-    # The job's id for the first row of each object, and then for the row after the last.
-    first_sections = np.concatenate([[0], reader.section_counts]).cumsum()
-    first_symbols = np.concatenate([[NO_SYMBOL + 1], reader.symbol_counts]).cumsum()
-    _gather_sections(job, reader.sections() | _origins(first_sections))
-    _gather_symbols(job, reader.symbols() | _origins(first_symbols), first_sections)
-    _gather_relocations(job, reader, first_sections, first_symbols)
+    files = [each.binary.native for each in job.objects]
+    sections = [file.section_table for file in files]
+    symbols = [file.symbol_table for file in files]
+    first_sections, first_symbols = _firsts(sections, 0), _firsts(symbols, NO_SYMBOL + 1)
+    _gather_sections(job, sections, first_sections)
+    _gather_symbols(job, symbols, first_symbols, first_sections)
+    _gather_relocations(job, first_sections, first_symbols)
     _name_globals(job, chosen, first_symbols)
-    _gather_groups(job, output, reader, first_symbols)
+    _gather_groups(job, output, first_symbols)
+
+
+def _firsts(tables: Sequence[Table], start: int) -> Array:
+    """The job's id for the first row of each table, and then for the row after the last."""
+    return np.cumsum([start, *(table.count for table in tables)])
 
 
 def _origins(firsts: Array) -> Cells:
@@ -57,8 +54,35 @@ def _origins(firsts: Array) -> Cells:
     return {"file": file, "native_id": np.arange(firsts[0], firsts[-1]) - firsts[file]}
 
 
-def _gather_sections(job: Job, cells: Cells) -> None:
-    is_listed, file_sizes = cells.pop("is_listed"), cells.pop("file_size")
+def _numbers(tables: Sequence[Table], *columns: str) -> Cells:
+    return {
+        column: np.concatenate(
+            [table.array(column) for table in tables] or [np.zeros(0)],
+            dtype=np.int64,
+            casting="unsafe",
+        )
+        for column in columns
+    }
+
+
+def _objects(tables: Sequence[Table], *columns: str) -> Cells:
+    return {
+        column: np.fromiter(chain.from_iterable([table.values(column) for table in tables]), object)
+        for column in columns
+    }
+
+
+def _are_listed(tables: Sequence[Table], firsts: Array) -> Array:
+    ids = np.fromiter(chain.from_iterable(table.ids for table in tables), np.int64)
+    is_listed = np.zeros(firsts[-1] - firsts[0], np.bool_)
+    is_listed[ids + (firsts[:-1] - firsts[0]).repeat(list(map(len, tables)))] = True
+    return is_listed
+
+
+def _gather_sections(job: Job, tables: Sequence[Table], firsts: Array) -> None:
+    cells = _numbers(tables, "size", "alignment", "entry_size", "group", "file_offset", "file_size")
+    cells |= _objects(tables, "name", "kind", "flags") | _origins(firsts)
+    is_listed, file_sizes = _are_listed(tables, firsts), cells.pop("file_size")
     cells |= {"start": cells.pop("file_offset"), "rank": np.arange(len(is_listed))}
     job.sections = sections = Sections(len(is_listed), **cells)
     sections.live = is_listed & (sections.kind != SectionKind.METADATA)
@@ -93,7 +117,13 @@ def _find_contents(job: Job, sections: Sections, file_sizes: Array) -> None:
             job.errors.append(f"{job.describe(id)} is larger than bfdpy.limits.expanded_bytes")
 
 
-def _gather_symbols(job: Job, cells: Cells, first_sections: Array) -> None:
+def _gather_symbols(
+    job: Job, tables: Sequence[Table], firsts: Array, first_sections: Array
+) -> None:
+    cells = _numbers(tables, "section", "offset", "size", "alignment") | _origins(firsts)
+    cells |= _objects(tables, "name", "binding", "kind", "visibility")
+    is_unlisted = ~_are_listed(tables, firsts)
+    cells["name"][is_unlisted], cells["binding"][is_unlisted] = "", Binding.LOCAL
     places = cells["section"]
     places += np.where(places >= 0, first_sections[cells["file"]], 0)
     is_nowhere = places < COMMON  # Debuggers' records, aliases and damaged symbols.
@@ -103,40 +133,37 @@ def _gather_symbols(job: Job, cells: Cells, first_sections: Array) -> None:
 
 
 def _name_globals(job: Job, chosen: list[Chosen], firsts: Array) -> None:
-    found = [each.globals for each in chosen]
-    ids = np.fromiter(chain.from_iterable(each.ids for each in found), np.int64)
-    ids += firsts[:-1].repeat([len(each.ids) for each in found])
-    is_weak = np.fromiter(chain.from_iterable(each.is_weak for each in found), np.int64)
-    job.symbols.binding[ids] = np.array([Binding.GLOBAL, Binding.WEAK], object)[is_weak]
-    job.symbols.name[ids] = np.fromiter(chain.from_iterable(each.names for each in found), object)
+    ids = np.fromiter(chain.from_iterable(each.global_ids for each in chosen), np.int64)
+    ids += firsts[:-1].repeat([len(each.global_ids) for each in chosen])
+    job.symbols.name[ids] = np.fromiter(chain.from_iterable(each.names for each in chosen), object)
 
 
-def _gather_groups(job: Job, output: Output, reader: Reader, first_symbols: Array) -> None:
+def _gather_groups(job: Job, output: Output, first_symbols: Array) -> None:
     sections, firsts = job.sections, np.zeros(len(job.objects), np.int64)
     grouped = (sections.group != NO_ID).nonzero()[0]
     for file in dict.fromkeys(sections.file[grouped].tolist()):
         binary, first = job.objects[file].binary, int(first_symbols[file])
-        names, selections, ids = zip(*reader.groups(file), strict=True)
+        table = binary.native.group_table
         firsts[file] = len(job.groups)
-        symbols = [first + id if id != NO_ID else NO_SYMBOL for id in ids]
-        job.groups += map(Group, output.spell(binary, list(names)), selections, symbols)
+        symbols = [first + id if id != NO_ID else NO_SYMBOL for id in table.symbol]
+        job.groups += map(Group, output.spell(binary, table.name), table.selection, symbols)
     sections.group[grouped] += firsts[sections.file[grouped]]
 
 
-def _gather_relocations(
-    job: Job, reader: Reader, first_sections: Array, first_symbols: Array
-) -> None:
+def _gather_relocations(job: Job, first_sections: Array, first_symbols: Array) -> None:
     sections = job.sections
     is_loaded = sections.having(SectionFlag.ALLOC)
     is_wanted = sections.live & ~is_loaded
     if job.options.strip:
         is_wanted &= sections.kind != SectionKind.DEBUG
     loaded, job.unloaded_relocations = [Relocations()], []
-    for files in _batches(reader.relocation_counts):
-        cells, counts = reader.relocations(files), reader.relocation_counts[files]
+    inputs = [each.binary.native.relocation_table for each in job.objects]
+    all_counts = np.diff(_firsts(inputs, 0))
+    for files in _batches(all_counts):
+        cells, counts = _numbers(inputs[files], *Relocations.defaults), all_counts[files]
         cells["section"] += first_sections[files].repeat(counts)
         firsts = first_symbols[files].repeat(counts)
-        for column in cells.keys() & {"symbol", "subtrahend"}:
+        for column in ("symbol", "subtrahend"):
             cells[column] = np.where(cells[column] == NO_ID, NO_SYMBOL, cells[column] + firsts)
         for is_kept, tables in ((is_loaded, loaded), (is_wanted, job.unloaded_relocations)):
             if len(rows := is_kept[cells["section"]].nonzero()[0]):

@@ -5,18 +5,15 @@ then looked for in all of them, so their order never makes a link fail.
 """
 
 from collections.abc import Iterable
-from itertools import compress
-from operator import not_, or_
 from typing import NamedTuple
 
 from bfdpy.link.files import LTO_PROBLEM, Opened, in_memory
 from bfdpy.link.job import Job, Library, Object
 from bfdpy.link.options import Input
 from bfdpy.link.outputs import Output
-from bfdpy.link.readers import Globals, bulk_module, model
 from bfdpy.model.binary import Binary
 from bfdpy.model.containers import Archive
-from bfdpy.model.kinds import FileKind
+from bfdpy.model.kinds import UNDEFINED, Binding, FileKind
 from bfdpy.model.members import Member
 
 _SLIM_LTO = "__gnu_lto_slim"
@@ -26,8 +23,9 @@ class Chosen(NamedTuple):
     position: int
     """Among the inputs. A member goes where its archive is named."""
     object: Object
-    globals: Globals
-    """Named as the output spells them."""
+    global_ids: list[int]
+    names: list[str]
+    """Those of the global symbols, as the output spells them."""
 
 
 class _Shelf(NamedTuple):
@@ -121,19 +119,21 @@ class _Selection:
             job.libraries.append(library)
 
     def add_object(self, position: int, object: Object) -> None:
-        binary = object.binary
-        bulk = bulk_module(binary.format)
-        found = (bulk.globals_of(binary) if bulk else None) or model.globals_of(binary)
-        names = self.output.spell(binary, found.names)
-        if self.renames:
-            pairs = zip(names, found.is_defined, strict=True)
-            names = [name if is_own else self.renames.get(name, name) for name, is_own in pairs]
-        self.defined.update(compress(names, found.is_defined))
-        self.wanted += compress(names, map(not_, map(or_, found.is_defined, found.is_weak)))
+        binary, table = object.binary, object.binary.native.symbol_table
+        bindings, places, local, weak = table.binding, table.section, Binding.LOCAL, Binding.WEAK
+        ids = [id for id in table.ids if bindings[id] != local]
+        names = self.output.spell(binary, list(map(table.name.__getitem__, ids)))
+        for at, id in enumerate(ids):
+            if places[id] != UNDEFINED:
+                self.defined.add(names[at])
+            else:
+                names[at] = name = self.renames.get(names[at], names[at])
+                if bindings[id] != weak:
+                    self.wanted.append(name)
         self.wanted += self.output.needs_of(binary)
         if _SLIM_LTO in names:
             self.job.errors.append(f"{object.binary.name} {LTO_PROBLEM}")
-        self.chosen.append(Chosen(position, object, found._replace(names=names)))
+        self.chosen.append(Chosen(position, object, ids, names))
 
 
 def _cpu(owner: Binary | Job) -> str:

@@ -3,8 +3,6 @@
 import pytest
 
 import bfdpy
-from bfdpy.link import gather
-from bfdpy.link.readers import elf
 from tests.link import programs
 from tests.link.programs import TRIPLES, compile_for, execute, toolchain_file, with_glibc
 from tests.toolchain import need, run
@@ -77,16 +75,3 @@ def test_lld_links_a_relocatable_output(arch, tmp_path):
     assert execute(program, tmp_path) == programs.CATCHER_OUTPUT
     address = hex(program.symbols["_Z4failv"].address)
     assert "thrower.cpp:6" in run("llvm-symbolizer", "-e", tmp_path / "linked", address)
-
-
-def test_both_readers_give_the_same_program(tmp_path, monkeypatch):
-    def decline(binaries):
-        raise elf.UnusualError
-
-    inputs = with_glibc("x86_64", *cpp_objects("x86_64", tmp_path), libraries=["libstdc++.a"])
-    with monkeypatch.context() as patch:
-        patch.setattr(gather, "ModelReader", None)
-        at_once = bfdpy.link(inputs).to_bytes()
-    monkeypatch.setattr(gather, "ElfReader", decline)
-    monkeypatch.setattr(elf, "globals_of", lambda binary: None)
-    assert bfdpy.link(inputs).to_bytes() == at_once

@@ -2,14 +2,12 @@
 
 import random
 import struct
-from operator import methodcaller
 
 import pefile
 import pytest
 
 import bfdpy
 from bfdpy.cli import ld
-from bfdpy.link.readers import coff, model
 from tests.pe.inputs import build, clang, dlltool, emulate, reopened
 from tests.pe.inputs import link as lld_link
 from tests.toolchain import compile_object
@@ -260,6 +258,13 @@ def test_a_fixed_image_takes_narrow_addresses():
         (START, "EXPORTS stary", {}, "cannot export stary.*\n.*did you mean: start"),
         (START, "EXPORTS start @2\nb = c.d @2", {}, "share the ordinal 2"),
         (START, "EXPORTS start @65535\nb = c.d", {}, "65536 ordinals"),
+        ("int f(); int start() { return f(); }", "", {"symbols": {"f": 1 << 32}}, "fixed address"),
+        (
+            START + '\n__attribute__((section(".edata"))) int e = 1;',
+            "EXPORTS start",
+            {},
+            "no other",
+        ),
         (START, "IMPORTS a.b", {}, "IMPORTS is not supported"),
         (START, "STACKSIZE much", {}, "STACKSIZE takes"),
         (START + '\n#pragma comment(linker, "/odd")', "", {}, "directive 'odd'"),
@@ -303,29 +308,3 @@ def test_flags_reach_the_headers(tmp_path, monkeypatch, capsys):
     assert image.FILE_HEADER.NumberOfSymbols == 0
     assert ld.run(["-mi386pep", "-z", "now", "a.o"]) == 1
     assert "unknown flag -z" in capsys.readouterr().err
-
-
-@both_cpus
-def test_reading_in_bulk_agrees_with_the_model(arch):
-    inline = (
-        "inline int twice(int n) { static int k = n; return k * 2; } int f() { return twice(1); }"
-    )
-    objects = [
-        clang(LIBRARY, arch, "-g", abi="msvc"),
-        clang(inline, arch, "-g", suffix=".cpp"),
-        clang(ORDERED, arch),
-        clang("int shared[9]; _Thread_local int own;", arch, "-fcommon"),
-        clang(inline, arch, "-ffunction-sections", suffix=".cpp", abi="msvc"),
-    ]
-    binaries = list(map(bfdpy.open_binary, objects))
-    bulk, usual = coff.BulkReader(binaries), model.ModelReader(binaries)
-    for read in (
-        methodcaller("sections"),
-        methodcaller("symbols"),
-        methodcaller("relocations", slice(1, 5)),
-    ):
-        ours, expected = read(bulk), read(usual)
-        assert {n: c.tolist() for n, c in ours.items()} == {n: expected[n].tolist() for n in ours}
-    for file, binary in enumerate(binaries):
-        assert list(bulk.groups(file)) == list(usual.groups(file))
-        assert coff.globals_of(binary) == (None if file == 2 else model.globals_of(binary))
