@@ -1,10 +1,15 @@
 """LEB128 numbers (DWARF 5, section 7.6) and the byte streams that hold them."""
 
+import numpy as np
+
+from bfdpy.codec.arrays import Array
 from bfdpy.codec.source import Source
 from bfdpy.codec.strings import decode
 from bfdpy.errors import FormatError
 
 _LONGEST = 70  # Ten bytes hold any 64-bit number.
+
+_LIMITS = np.array([1 << bits for bits in range(7, 64, 7)], np.uint64)
 
 
 def uleb(value: int) -> bytes:
@@ -14,6 +19,21 @@ def uleb(value: int) -> bytes:
         value >>= 7
     out.append(value)
     return bytes(out)
+
+
+def uleb_sizes(values: Array) -> Array:
+    return _LIMITS.searchsorted(values.astype(np.uint64), "right") + 1
+
+
+def ulebs(values: Array) -> tuple[Array, Array]:
+    """The joined encodings of a column, and the size of each."""
+    sizes = uleb_sizes(values)
+    ends = sizes.cumsum()
+    digits = np.arange(sizes.sum()) - (ends - sizes).repeat(sizes)
+    data = (values.astype(np.uint64).repeat(sizes) >> (7 * digits).view(np.uint64)).astype(np.uint8)
+    data |= 0x80
+    data[ends - 1] &= 0x7F
+    return data, sizes
 
 
 def sleb(value: int) -> bytes:

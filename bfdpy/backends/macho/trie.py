@@ -1,11 +1,13 @@
 """The export trie. A node is its terminal data, then a label and an offset for each child."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
+
+import numpy as np
 
 from bfdpy.backends.macho import constants as c
 from bfdpy.codec import strings
-from bfdpy.codec.leb128 import Cursor, uleb
+from bfdpy.codec.arrays import Array
+from bfdpy.codec.leb128 import Cursor, uleb, uleb_sizes, ulebs
 from bfdpy.codec.limits import limits
 from bfdpy.codec.source import Source
 
@@ -97,78 +99,109 @@ def _walk(cursor: Cursor) -> Trie:
     return trie
 
 
-class _Node(NamedTuple):
-    head: bytes
-    """The terminal data and the count of children."""
-    edges: list[tuple[bytes, int]]
-    """Each terminated label, with the index of its node."""
+class _Nodes(NamedTuple):
+    """Level by level, so that each but the root is also the end of an edge, in the same order."""
+
+    parent: Array
+    row: Array
+    """The first of the sorted names below it."""
+    depth: Array
+    """The length of its own name."""
 
 
 def encode_trie(trie: Trie) -> bytes:
     """Names must be distinct."""
     if not trie.names:
         return b""
-    terminals = {
-        strings.encode(name): _terminal(flags, value, trie.extras.get(row))
-        for row, (name, flags, value) in enumerate(zip(*trie[:3], strict=True))
-    }
-    nodes = _branch(terminals)
-    fixed = [len(head) + sum(len(label) for label, _ in edges) for head, edges in nodes]
-    offsets, settled = [0] * len(nodes), False
-    while not settled:  # An offset's length depends on the offsets; they only ever grow.
-        at, settled = 0, True
-        for index, (_, edges) in enumerate(nodes):
-            if offsets[index] != at:
-                offsets[index], settled = at, False
-            at += fixed[index]
-            for _, child in edges:
-                at += (offsets[child].bit_length() + 6) // 7 or 1
-    return b"".join(_pieces(nodes, offsets))
+    names = list(map(strings.encode, trie.names))
+    order = np.array(sorted(range(len(names)), key=names.__getitem__))
+    text = np.frombuffer(b"\0".join([*names, b""]), np.uint8)
+    lengths = np.fromiter(map(len, names), np.int64, len(names))
+    starts, lengths = ((lengths + 1).cumsum() - lengths - 1)[order], lengths[order]
+    parent, row, depth = _branch(lengths, _shared_lengths(text, starts, lengths))
+    count, parent = len(row), parent[1:]
+    is_terminal = lengths[row] == depth
+    terminals, terminal_sizes = _terminals(trie, order[row[is_terminal]])
+    heads = np.ones(count, np.int64)
+    heads[is_terminal] = terminal_sizes
+    labels = depth[1:] - depth[parent]
+    offsets, edges = _settle(parent, heads + 1, labels + 1)
+
+    out = np.zeros(offsets[-1], np.uint8)
+    out[_spans(offsets[:-1][is_terminal], terminal_sizes)] = terminals
+    out[offsets[:-1] + heads] = np.bincount(parent, minlength=count)
+    out[_spans(edges, labels)] = text[_spans(starts[row[1:]] + depth[parent], labels)]
+    pointers, sizes = ulebs(offsets[1:-1])
+    out[_spans(edges + labels + 1, sizes)] = pointers
+    return out.tobytes()
 
 
-def _pieces(nodes: list[_Node], offsets: list[int]) -> Iterable[bytes]:
-    for head, edges in nodes:
-        yield head
-        for label, child in edges:
-            yield label + uleb(offsets[child])
+def _spans(starts: Array, sizes: Array) -> Array:
+    """The index of each byte of those spans."""
+    indexes: Array = (starts - sizes.cumsum() + sizes).repeat(sizes) + np.arange(sizes.sum())
+    return indexes
 
 
-def _terminal(flags: int, value: int, extra: int | str | None) -> bytes:
-    data = uleb(flags) + uleb(value)
-    if flags & c.EXPORT_SYMBOL_FLAGS_REEXPORT:
-        data += strings.encode(str(extra or "")) + b"\0"
-    elif isinstance(extra, int):
-        data += uleb(extra)
-    return uleb(len(data)) + data
+def _settle(parent: Array, heads: Array, labels: Array) -> tuple[Array, Array]:
+    """Where each node starts, and then the end; and where each edge starts."""
+    before, pointers = np.append(0, heads.cumsum()), np.ones(len(parent), np.int64)
+    firsts = parent.searchsorted(np.arange(len(before)))
+    while True:  # An offset's length depends on the offsets; they only ever grow.
+        edges = np.append(0, (labels + pointers).cumsum())
+        offsets = before + edges[firsts]
+        if ((needed := uleb_sizes(offsets[1:-1])) == pointers).all():
+            return offsets, before[parent + 1] + edges[:-1]
+        pointers = needed
 
 
-def _shared_length(first: bytes, last: bytes, known: int) -> int:
-    """`first` sorts no later than `last`, and they share `known` bytes at least."""
-    if last.startswith(first):
-        return len(first)
-    while first[known] == last[known]:
-        known += 1
-    return known
+def _terminals(trie: Trie, rows: Array) -> tuple[Array, Array]:
+    """The joined terminal data of those exports, and the size of each."""
+    fields = np.array([trie.flags, trie.flags, trie.values], np.uint64).T[rows]
+    tails = {at: _tail(trie, int(rows[at])) for at in _with_tails(trie, rows).tolist()}
+    tail_sizes = np.zeros(len(rows), np.int64)
+    tail_sizes[list(tails)] = list(map(len, tails.values()))
+    fields[:, 0] = uleb_sizes(fields[:, 1]) + uleb_sizes(fields[:, 2]) + tail_sizes
+    data, sizes = ulebs(fields.ravel())
+    sizes = sizes.reshape(fields.shape).sum(axis=1)
+    extra = np.frombuffer(b"".join(tails.values()), np.uint8)
+    return np.insert(data, sizes.cumsum().repeat(tail_sizes), extra), sizes + tail_sizes
 
 
-def _branch(terminals: dict[bytes, bytes]) -> list[_Node]:
-    """The nodes, each before its children. Each covers a run of the sorted names."""
-    names = sorted(terminals)
-    nodes = []
-    runs = [(0, len(names), 0)]
-    for low, high, depth in runs:
-        terminal = b"\0"
-        if len(names[low]) == depth:
-            terminal = terminals[names[low]]
-            low += 1
-        edges = []
-        while low < high:
-            name, end = names[low], low + 1
-            while end < high and names[end][depth] == name[depth]:
-                end += 1
-            label = name[depth : _shared_length(name, names[end - 1], depth)]
-            edges.append((label + b"\0", len(runs)))
-            runs.append((low, end, depth + len(label)))
-            low = end
-        nodes.append(_Node(terminal + bytes([len(edges)]), edges))
-    return nodes
+def _with_tails(trie: Trie, rows: Array) -> Array:
+    has_tail = np.array(trie.flags, np.uint64) & c.EXPORT_SYMBOL_FLAGS_REEXPORT != 0
+    has_tail[list(trie.extras)] = True
+    return has_tail[rows].nonzero()[0]  # type: ignore[no-any-return]
+
+
+def _tail(trie: Trie, row: int) -> bytes:
+    extra = trie.extras.get(row)
+    if trie.flags[row] & c.EXPORT_SYMBOL_FLAGS_REEXPORT:
+        return strings.encode(str(extra or "")) + b"\0"
+    return uleb(extra) if isinstance(extra, int) else b""
+
+
+def _shared_lengths(text: Array, starts: Array, lengths: Array) -> Array:
+    """For each sorted name, how many bytes it has in common with the one before."""
+    shared, rows, depth = np.zeros(len(starts), np.int64), np.arange(1, len(starts)), 0
+    while len(rows):
+        is_same = text[starts[rows] + depth] == text[starts[rows - 1] + depth]
+        rows, depth = rows[is_same & (lengths[rows - 1] > depth)], depth + 1
+        shared[rows] = depth
+    return shared
+
+
+def _branch(lengths: Array, shared: Array) -> _Nodes:
+    """Each node covers a run of the sorted names, which the next level divides."""
+    root = np.zeros(1, np.int64)
+    levels, count = [(root, root, root)], 1
+    rows = lengths.nonzero()[0]
+    homes = depths = np.zeros(len(rows), np.int64)
+    while len(rows):
+        is_first = shared[rows] <= depths
+        firsts, run = is_first.nonzero()[0], is_first.cumsum() - 1
+        ends = np.minimum.reduceat(np.where(is_first, lengths[rows], shared[rows]), firsts)
+        levels.append((homes[firsts], rows[firsts], ends))
+        is_longer = lengths[rows] > ends[run]
+        rows, run = rows[is_longer], run[is_longer]
+        homes, depths, count = count + run, ends[run], count + len(firsts)
+    return _Nodes(*map(np.concatenate, zip(*levels, strict=True)))

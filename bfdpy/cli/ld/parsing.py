@@ -9,12 +9,13 @@ from bfdpy.errors import Error, InvalidValueError
 from bfdpy.link.script.text import read_text
 
 _HELP_COLUMN = 38
+_DYLD_PLACES = ("@rpath", "@loader_path", "@executable_path")
 
 
 def expanded(arguments: Iterable[str], depth: int = 0) -> Iterator[str]:
     """With the words of each @file in its place."""
     for argument in arguments:
-        if not argument.startswith("@"):
+        if not argument.startswith("@") or argument.partition("/")[0] in _DYLD_PLACES:
             yield argument
         elif depth > limits.depth:
             raise InvalidValueError(f"{argument}: response files include one another without end")
@@ -95,6 +96,10 @@ def described(flags: Sequence[Flag], prefix: str = "") -> Iterator[str]:
     """The lines of --help."""
     for flag in flags:
         names = (prefix + name if prefix else _dashed(name) for name in flag.names.split())
-        usage = ", ".join(names) + ("=" if prefix.endswith(" ") else " ") * flag.needs_value + flag.value
+        usage = (
+            ", ".join(names)
+            + ("=" if prefix.endswith(" ") else " ") * flag.needs_value
+            + flag.value
+        )
         gap = "\n" + " " * (_HELP_COLUMN + 2) if len(usage) >= _HELP_COLUMN else ""
         yield f"  {usage:{_HELP_COLUMN}}{gap}{flag.help}"

@@ -6,7 +6,7 @@ from bfdpy.backends.macho import constants as c
 from bfdpy.codec.arrays import Array
 from bfdpy.link import pieces
 from bfdpy.link.job import Job
-from bfdpy.link.outputs.macho.objects import Objects, grown
+from bfdpy.link.outputs.macho.objects import Objects, are_among, ascending, grown
 from bfdpy.model.kinds import Binding, SectionFlag, SectionKind, SymbolKind
 
 Places = tuple[Array, Array]
@@ -23,7 +23,7 @@ def split_atoms(job: Job, objects: Objects) -> None:
     is_inside = job.by_symbol(is_divisible & ~is_literal, False)
     losers = (is_inside & ~is_winner & (symbols.binding == Binding.WEAK)).nonzero()[0]
     if not job.options.gc:
-        is_inside &= np.isin(symbols.section, symbols.section[losers])
+        is_inside &= are_among(symbols.section, symbols.section[losers])
     places = [_symbol_starts(job, objects, is_inside)]
     if job.options.gc:
         places += [_entries(job, id) for id in (is_divisible & is_literal).nonzero()[0].tolist()]
@@ -43,7 +43,7 @@ def _symbol_starts(job: Job, objects: Objects, is_inside: Array) -> Places:
     is_alternative = grown(objects.n_desc, symbols.count) & c.N_ALT_ENTRY != 0
     ids = (is_inside & ~is_alternative & (symbols.file >= 0)).nonzero()[0]
     ids = ids[symbols.kind[ids] != SymbolKind.DEBUG]
-    homes = np.unique(symbols.section[ids])
+    homes = ascending(symbols.section[ids])
     return np.append(homes, symbols.section[ids]), np.append(homes * 0, symbols.offset[ids])
 
 
@@ -65,4 +65,4 @@ def _drop_losers(job: Job, losers: Array, winners: Array) -> None:
     used = [homes[winners]]
     for targets in (homes[table.symbol], homes[table.subtrahend]):
         used.append(targets[is_user & (targets != table.section)])
-    sections.live[homes[losers][~np.isin(homes[losers], np.concatenate(used))]] = False
+    sections.live[homes[losers][~are_among(homes[losers], np.concatenate(used))]] = False

@@ -1,6 +1,7 @@
 """What a link needs to know of a library, be it an image or a text stub."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping, Set
 from typing import NamedTuple
 
 from bfdpy.arch import named_arch
@@ -8,11 +9,15 @@ from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho.commands import encode_commands
 from bfdpy.backends.macho.file import MachOFile
 from bfdpy.backends.macho.new import new_object
+from bfdpy.backends.macho.versions import version_number
 from bfdpy.codec.source import Source
 from bfdpy.errors import LinkError
 from bfdpy.model.binary import Binary
 
 WEAK, THREAD_LOCAL = c.EXPORT_SYMBOL_FLAGS_WEAK_DEFINITION, c.EXPORT_SYMBOL_FLAGS_KIND_THREAD_LOCAL
+
+_AT_RELEASE = re.compile(r"\$ld\$(hide|install_name)\$os([0-9.]+)\$(.*)")
+_IN_RANGE = re.compile(r"\$ld\$previous\$[^$]*\$[^$]*\$([0-9]+)\$([0-9.]+)\$([0-9.]+)\$(.*)\$")
 
 
 class Dylib(NamedTuple):
@@ -59,3 +64,19 @@ def read_dylib(binary: Binary) -> tuple[Dylib, Mapping[str, Dylib]]:
     reexports = [name for name, kind in file.library_kinds.items() if kind == "reexport"]
     versions = identity.current_version, identity.compatibility_version
     return Dylib(file.soname, *versions, symbols, reexports), {}
+
+
+def moved_symbols(dylib: Dylib, used: Set[str], release: tuple[int, ...]) -> Iterator[str]:
+    """Errors for the $ld$ symbols which say that, on this release, the library was another."""
+    platform, minimum, _ = release
+    for name in (name for name in dylib.symbols if name.startswith("$ld$")):
+        if match := _AT_RELEASE.fullmatch(name):
+            applies = version_number(match[2]) == minimum & ~0xFF
+            subject = match[3] if match[1] == "hide" else ""
+        elif match := _IN_RANGE.fullmatch(name):
+            is_within = version_number(match[2]) <= minimum < version_number(match[3])
+            applies, subject = is_within and int(match[1]) == platform, match[4]
+        else:
+            continue
+        if applies and (subject in used if subject else not used.isdisjoint(dylib.symbols)):
+            yield f"{dylib.name} differs on so early a release ({name}); raise the minimum version"

@@ -11,7 +11,7 @@ from bfdpy.codec.schema import layout
 from bfdpy.convert.compact_unwind import ENTRY
 from bfdpy.link import eh_frame
 from bfdpy.link.job import Job
-from bfdpy.link.outputs.macho.objects import Objects, labels
+from bfdpy.link.outputs.macho.objects import Objects, are_among, ascending, labels
 from bfdpy.link.tables import NO_SYMBOL, Relocations
 from bfdpy.model.kinds import NO_ID, Binding
 
@@ -73,7 +73,7 @@ def _deferring(job: Job, dwarf_mode: int) -> Array:
     """The sections with an entry that does not describe its function by itself."""
     ids, rows = _compact_rows(job)
     homes = ids.repeat(job.sections.size[ids] // layout(ENTRY).size)
-    return homes[np.isin(rows["encoding"] & MODE_MASK, (0, dwarf_mode))]
+    return homes[are_among(rows["encoding"] & MODE_MASK, np.array([0, dwarf_mode]))]
 
 
 def _compact_entries(job: Job) -> Entries:
@@ -132,21 +132,31 @@ def choose_frames(job: Job, compact: Entries, dwarf_mode: int) -> Entries:
     """Cut up __eh_frame, keep the FDEs of the functions with no compact entry, and list all."""
     eh_frame.split_frames(job)
     sections, symbols, table = job.sections, job.symbols, job.relocations
-    for id in np.unique(compact.personality).tolist():
-        if symbols.binding[id] != Binding.LOCAL:
-            compact.personality[compact.personality == id] = job.globals[symbols.name[id]]
+    for id in ascending(compact.personality).tolist():
+        compact.personality[compact.personality == id] = _global_for(job, id)
     rows = eh_frame.pc_rows(job, eh_frame.live_fdes(job))
     homes = symbols.section[table.symbol[rows]]
     offsets = symbols.offset[table.symbol[rows]] + table.addend[rows]
     bases = sections.size.cumsum() - sections.size
     described = bases[symbols.section[compact.function]] + symbols.offset[compact.function]
-    is_spare = np.isin(bases[homes] + offsets, described)
+    is_spare = are_among(bases[homes] + offsets, described)
     sections.live[table.section[rows[is_spare]]] = False
     rows, function = rows[~is_spare], labels(job, homes[~is_spare], offsets[~is_spare])
     nothing = np.full(len(rows), NO_SYMBOL)
     encoding, fdes = np.full(len(rows), dwarf_mode), table.section[rows]
     deferred = Entries(function, _lengths(job, rows), encoding, nothing, nothing, fdes)
     return Entries(*map(np.concatenate, zip(compact, deferred, strict=True)))
+
+
+def _global_for(job: Job, id: int) -> int:
+    """An object may give its own personality routine by address, and others by name."""
+    symbols, ids = job.symbols, job.global_ids()
+    if symbols.binding[id] != Binding.LOCAL:
+        return job.globals[symbols.name[id]]
+    is_same = (symbols.section[ids] == symbols.section[id]) & (
+        symbols.offset[ids] == symbols.offset[id]
+    )
+    return int(next(iter(ids[is_same]), id)) if id != NO_SYMBOL else id
 
 
 def _lengths(job: Job, rows: Array) -> Array:

@@ -136,7 +136,8 @@ class MachOImage(MachOOutput, ImageOutput):
             self.unwind_info = UnwindInfo(job, self.cpu, entries)
             personalities = self.unwind_info.personalities
         self.pointers = Pointers(job, self.cpu, linkage.are_coalesced(), personalities)
-        linkage.number_libraries(np.append(self.pointers.fixups.symbol, self.pointers.lazy_symbols))
+        linkage.number_libraries(self.pointers.targets(), self.release)
+        self.functions = symtab.functions(job)
         job.header_size = job.options.header_padding
 
     def settle(self) -> bool:
@@ -146,7 +147,7 @@ class MachOImage(MachOOutput, ImageOutput):
         size += job.options.header_padding
         has_changed, job.header_size = size > job.header_size, max(size, job.header_size)
         if self.unwind_info:
-            functions = symtab.function_starts(job)
+            functions = job.symbol_addresses()[self.functions]
             slots = self.pointers.personality_slots
             has_changed |= self.unwind_info.fill(self.base, functions, slots)
         return has_changed
@@ -188,13 +189,12 @@ class MachOImage(MachOOutput, ImageOutput):
 
     def write(self) -> Binary:
         job, linkage, regions = self.job, self.linkage, self._regions()
-        if not job.outputs:
-            job.errors.append("there is nothing to link: no section is left")
         job.check()
         starts = np.array([region.address for region in regions])
         tables = dyld_info.fixup_tables(job, linkage, self.pointers, starts)
         tables["export"] = dyld_info.export_trie(job, linkage, self.base, self._are_descriptors())
-        tables["function_starts"] = symtab.encode_function_starts(job, self.base)
+        functions = job.symbol_addresses()[self.functions]
+        tables["function_starts"] = symtab.encode_function_starts(functions, self.base)
         runs = self.objects.data_in_code
         tables["data_in_code"] = symtab.encode_data_in_code(job, SCHEMAS, runs, self.base)
         table = symtab.SymbolTable(job, linkage)

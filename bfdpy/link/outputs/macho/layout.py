@@ -56,7 +56,8 @@ class MachOLayout:
         self.regions: list[Region] = []
 
     def define(self, job: Job) -> None:
-        pass
+        """Readers number segments by their sections, so __TEXT has one even if it is empty."""
+        self.text = job.add_section("__TEXT,__text", SectionKind.CODE, 0)
 
     def output_name(self, job: Job, id: int) -> str:
         sections = job.sections
@@ -93,7 +94,7 @@ class MachOLayout:
         ids = sections.in_order((sections.live & (sections.slot != NO_ID)).nonzero()[0])
         is_used = sections.size > 0
         homes = job.symbols.section[np.append(job.global_ids(), job.relocations.symbol)]
-        is_used[homes[homes >= 0]] = True
+        is_used[homes[homes >= 0]] = is_used[self.text] = True
         outputs = [
             new_output(sections, names[slot], ids[rows])
             for slot, rows in groups(sections.slot[ids])

@@ -9,7 +9,7 @@ from bfdpy.errors import InvalidValueError, LinkError
 from bfdpy.link import files
 from bfdpy.link.job import Job, Library
 from bfdpy.link.options import Input
-from bfdpy.link.outputs.macho.dylib import Dylib, read_dylib
+from bfdpy.link.outputs.macho.dylib import WEAK, Dylib, read_dylib
 from bfdpy.model.binary import Binary
 
 _PUBLIC = re.compile(r"/usr/lib/[^/]+|/System/Library/Frameworks/([^/]+)\.framework/(.*/)?\1")
@@ -22,6 +22,10 @@ class Dependency:
     linkage: str = "load"
     is_needed: bool = False
     """Whether it gets a load command even if nothing is taken from it."""
+
+    @property
+    def has_weak_definitions(self) -> bool:
+        return any(flags & WEAK for flags in set(self.dylib.symbols.values()))
 
 
 class Libraries:
@@ -52,7 +56,7 @@ class Libraries:
         own.linkage = own.linkage if input.linkage == "load" else input.linkage
         own.is_needed |= not input.as_needed or input.linkage == "reexport"
         self.described[dylib.name] = dylib
-        names, seen = [], {dylib.name}
+        names, seen = list[str](), {dylib.name}
         pending = [(dylib, inlined, library.binary, own)]
         for dylib, inlined, binary, owner in pending:
             names += dylib.symbols

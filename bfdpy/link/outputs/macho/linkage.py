@@ -8,9 +8,9 @@ from bfdpy.backends.macho import constants as c
 from bfdpy.codec.arrays import Array
 from bfdpy.link import diagnostics
 from bfdpy.link.job import Job
-from bfdpy.link.outputs.macho.dylib import THREAD_LOCAL, WEAK
+from bfdpy.link.outputs.macho.dylib import THREAD_LOCAL, WEAK, moved_symbols
 from bfdpy.link.outputs.macho.libraries import Dependency, Libraries
-from bfdpy.link.outputs.macho.objects import Objects, grown
+from bfdpy.link.outputs.macho.objects import Objects, ascending, grown
 from bfdpy.link.script.globs import is_wildcard, matcher
 from bfdpy.link.tables import IMPORTED
 from bfdpy.model.kinds import UNDEFINED, Binding, Visibility
@@ -81,7 +81,7 @@ class Linkage:
                 for name in symbols.name[ids].tolist()
             ]
             ids = ids[np.array(is_kept, np.bool_)]
-        return ids
+        return ids  # type: ignore[no-any-return]
 
     def _are_hidden(self, ids: Array) -> Array:
         """A weak definition is hidden only if each copy is, or says that it may be."""
@@ -115,14 +115,16 @@ class Linkage:
     def overriding(self) -> list[str]:
         """The strong exports that take the place of a library's weak definition."""
         symbols, offers = self.job.symbols, self.libraries.indirect_offers | self.libraries.offers
-        weak = {name for name, (_, flags) in offers.items() if flags & WEAK}
+        # ld64 asks only the libraries that have weak definitions of their own.
+        asked = {each for each in self.libraries.in_order() if each.has_weak_definitions}
+        weak = {name for name, (each, flags) in offers.items() if flags & WEAK and each in asked}
         ids = self.live_exports()
         return sorted(weak.intersection(symbols.name[ids[symbols.binding[ids] != Binding.WEAK]]))
 
     def live_exports(self) -> Array:
         job = self.job
         is_live = job.by_symbol(job.sections.live, True)
-        return self.exports[is_live[self.exports]]  # type: ignore[no-any-return]
+        return self.exports[is_live[self.exports]]
 
     def check_thread_locals(self, is_descriptor: Array) -> None:
         """`is_descriptor` says which of the image's own symbols are thread-local variables."""
@@ -139,11 +141,11 @@ class Linkage:
             rows = (is_wrong & (wants_tls == is_wanted)).nonzero()[0]
             diagnostics.report_references(job, rows, problem)
 
-    def number_libraries(self, used: Array) -> None:
+    def number_libraries(self, used: Array, release: tuple[int, ...]) -> None:
         """A library from which only weak imports are taken may be missing too."""
         job, symbols = self.job, self.job.symbols
         forwarded = [job.globals[name] for name in self.forwards.values()]
-        used = np.union1d(used, np.array(forwarded, np.int64))
+        used = ascending(np.append(used, np.array(forwarded, np.int64)))
         self.imports = used[symbols.section[used] == IMPORTED]
         symbols.binding[forwarded] = Binding.GLOBAL
         is_required: dict[Dependency, bool] = {}
@@ -153,7 +155,9 @@ class Linkage:
                     symbols.binding[id] = Binding.WEAK
                 is_strong = symbols.binding[id] != Binding.WEAK
                 is_required[offer[0]] = is_required.get(offer[0], False) or is_strong
+        used_names = set(symbols.name[self.imports].tolist())
         for each in self.libraries.in_order():
+            job.errors += moved_symbols(each.dylib, used_names, release)
             if each.dylib.name is not None and (each.is_needed or each in is_required):
                 self.ordinals[each] = len(self.ordinals) + 1
                 if each.linkage == "load" and not is_required.get(each, True):

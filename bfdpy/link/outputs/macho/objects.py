@@ -20,6 +20,18 @@ def grown(column: Array, count: int) -> Array:
     return np.concatenate([column, np.zeros(count - len(column), column.dtype)])
 
 
+def ascending(values: Array) -> Array:
+    """Each once. `np.unique` takes far longer, and imports `numpy.ma`."""
+    values = np.sort(values)
+    return values[np.diff(values, prepend=values[:1] - 1) != 0]  # type: ignore[no-any-return]
+
+
+def are_among(values: Array, others: Array) -> Array:
+    """As `np.isin`, which is built on `np.unique`."""
+    others = np.sort(others)
+    return others.searchsorted(values) != others.searchsorted(values, "right")
+
+
 def labels(job: Job, sections: Array, offsets: Array) -> Array:
     """Nameless symbols, which follow their places through splitting and merging."""
     return job.symbols.append(len(offsets), section=sections, offset=offsets)
@@ -64,20 +76,22 @@ class Objects:
     def _refuse_unusual(self) -> None:
         job, section_types = self.job, self.section_flags & c.SECTION_TYPE
         for id in (np.isin(section_types, INDIRECT_TYPES) & (job.sections.size > 0)).nonzero()[0]:
-            job.errors.append(f"{job.describe(id)}: cannot link an object's own stubs or slots")
+            job.errors.append(
+                f"{job.describe(int(id))}: cannot link an object's own stubs or slots"
+            )
         for id in ((self.n_desc & c.N_SYMBOL_RESOLVER != 0) & (self.section >= 0)).nonzero()[0]:
             job.errors.append(f"cannot link the resolver function {job.symbol_name(id)}")
 
     def _label_targets(self) -> None:
         """Refer to a label, rather than to a section and an addend that may overshoot it."""
         job, table, symbols = self.job, self.job.relocations, self.job.symbols
-        is_native = np.isin(symbols.file, list(self.files))
+        is_native = are_among(symbols.file, np.array(list(self.files)))
         is_section = is_native & (symbols.kind == SymbolKind.SECTION) & (symbols.section >= 0)
         self._count_from_fields()
         # A difference has one addend for two places, so those sections have to stay whole.
         is_difference = table.subtrahend != NO_SYMBOL
         ends = np.concatenate([table.symbol[is_difference], table.subtrahend[is_difference]])
-        for id in np.unique(symbols.section[ends[is_section[ends]]]).tolist():
+        for id in ascending(symbols.section[ends[is_section[ends]]]).tolist():
             self.is_divisible[id] = False
             job.sections.flags[id] -= {SectionFlag.MERGE}
         rows = (is_section[table.symbol] & ~is_difference).nonzero()[0]

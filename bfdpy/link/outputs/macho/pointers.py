@@ -38,12 +38,13 @@ class Pointers:
         can_wait = BINDER in job.imports and not job.options.bind_now
         is_lazy = (places[called] == IMPORTED) & ~is_coalesced[called] & can_wait
         self.lazy_symbols = called[is_lazy]
-        binder = [self._binder()] if is_lazy.any() else []
+        self.binder = [self._binder()] if can_wait else []  # ld64 imports it even without stubs.
+        binder = self.binder if len(called) else []
         extra = self._add_table(_GOT, "G", np.append(personalities, np.array(binder, np.int64)))
         self.personality_slots = extra[: len(personalities)]
         self._add_table(_THREAD_POINTERS, "G_TLV", called[:0])
         targets = called.copy()
-        if binder:
+        if is_lazy.any():
             targets[is_lazy] = self._add_helpers(extra[-1])
         pointers, stubs = self._add_stubs(called, targets)
         self.lazy_slots = pointers[is_lazy]
@@ -113,6 +114,9 @@ class Pointers:
         fixups = table.take(is_fixup.nonzero()[0])
         table.symbol[is_imported], table.addend[is_imported] = NO_SYMBOL, 0
         return fixups
+
+    def targets(self) -> Array:
+        return np.concatenate([self.fixups.symbol, self.lazy_symbols, np.array(self.binder, int)])
 
     def number_helpers(self, positions: list[int]) -> None:
         """Tell each helper where its lazy bind is."""

@@ -6,11 +6,11 @@ from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho.schemas import Schemas
 from bfdpy.backends.macho.write_symbols import encode_symbols, range_fields
 from bfdpy.codec.arrays import Array
-from bfdpy.codec.leb128 import uleb
+from bfdpy.codec.leb128 import ulebs
 from bfdpy.codec.schema import pack_rows
 from bfdpy.link.job import Job
 from bfdpy.link.outputs.macho.linkage import Linkage
-from bfdpy.link.outputs.macho.objects import grown
+from bfdpy.link.outputs.macho.objects import are_among, ascending, grown
 from bfdpy.link.tables import IMPORTED
 from bfdpy.model.kinds import ABSOLUTE, NO_ID, Binding, SectionKind, SymbolKind
 
@@ -20,26 +20,24 @@ _KEPT_BITS = c.REFERENCED_DYNAMICALLY | c.N_ALT_ENTRY
 _ORDINAL_MASK = 0xFF
 
 
-def placed_names(job: Job) -> Array:
-    """The symbols that name something in the image, without weak definitions that have lost."""
+def _are_names(job: Job) -> Array:
+    """For each symbol, whether it is a label or a definition that has won."""
     symbols = job.symbols
-    is_named = (symbols.binding == Binding.LOCAL) & (symbols.name != "")
-    is_named &= (symbols.kind != SymbolKind.SECTION) & (symbols.kind != SymbolKind.DEBUG)
-    is_named &= symbols.kind != SymbolKind.FILE
-    is_named[job.global_ids()] = True
-    is_named &= (job.symbol_outputs() != NO_ID) | (symbols.section == ABSOLUTE)
-    return is_named.nonzero()[0]  # type: ignore[no-any-return]
+    is_name: Array = (symbols.binding == Binding.LOCAL) & (symbols.name != "")
+    for kind in (SymbolKind.SECTION, SymbolKind.DEBUG, SymbolKind.FILE):
+        is_name[is_name] = symbols.kind[is_name] != kind
+    is_name[job.global_ids()] = True
+    return is_name
 
 
-def function_starts(job: Job) -> Array:
-    ids = placed_names(job)
-    ids = ids[job.by_symbol(job.sections.kind == SectionKind.CODE, False)[ids]]
-    ids = ids[job.symbols.offset[ids] < job.sections.size[job.symbols.section[ids]]]
-    return np.unique(job.symbol_addresses()[ids])
+def functions(job: Job) -> Array:
+    sections = job.sections
+    sizes = job.by_symbol(sections.size * (sections.live & (sections.kind == SectionKind.CODE)), 0)
+    return (_are_names(job) & (sizes > 0) & (job.symbols.offset < sizes)).nonzero()[0]  # type: ignore[no-any-return]
 
 
-def encode_function_starts(job: Job, base: int) -> bytes:
-    return b"".join(map(uleb, np.diff(function_starts(job), prepend=base).tolist())) + b"\0"
+def encode_function_starts(addresses: Array, base: int) -> bytes:
+    return ulebs(np.diff(ascending(addresses), prepend=base))[0].tobytes() + b"\0"
 
 
 def encode_data_in_code(
@@ -60,14 +58,16 @@ class SymbolTable:
         self.job, self.linkage, symbols = job, linkage, job.symbols
         forwards = symbols.append(len(linkage.forwards), name=list(linkage.forwards))
         exports = self._by_name(np.append(linkage.live_exports(), forwards))
-        locals = np.setdiff1d(placed_names(job), exports)
+        is_local = (job.symbol_outputs() != NO_ID) | (symbols.section == ABSOLUTE)
+        is_local[exports] = False
+        locals = (is_local & _are_names(job)).nonzero()[0]
         is_shown = [not name.startswith(_LABELS) for name in symbols.name[locals].tolist()]
         locals = locals[np.array(is_shown, np.bool_) & (symbols.section[locals] >= ABSOLUTE)]
         if job.options.strip == "all" or job.options.discard_locals:
             locals = locals[:0]
         self.ids = np.concatenate([locals, exports, self._by_name(linkage.imports)])
         self.is_external = np.arange(len(self.ids)) >= len(locals)
-        self.is_forward = np.isin(self.ids, forwards)
+        self.is_forward = are_among(self.ids, forwards)
 
     def _by_name(self, ids: Array) -> Array:
         names = self.job.symbols.name[ids].tolist()
@@ -90,7 +90,8 @@ class SymbolTable:
             "n_desc": self._descriptions(is_import),
             "n_value": (job.symbol_addresses()[ids] * ~is_import).view(np.uint64),
         }
-        aliases = {row: self.linkage.forwards[names[row]] for row in self.is_forward.nonzero()[0]}
+        rows = self.is_forward.nonzero()[0].tolist()
+        aliases = {row: self.linkage.forwards[names[row]] for row in rows}
         records, strings = encode_symbols(schemas, names, fields, aliases)
         return {"symbols": records, "strings": strings}, range_fields(n_type)
 
@@ -108,6 +109,7 @@ class SymbolTable:
         """A slot that dyld binds names its symbol, and one that it only rebases does not."""
         places = self.job.symbols.section
         indexes = c.INDIRECT_SYMBOL_LOCAL | (places == ABSOLUTE) * c.INDIRECT_SYMBOL_ABS
-        rows = self.is_external.nonzero()[0]
+        is_bound = (places == IMPORTED) | self.linkage.are_coalesced()
+        rows = is_bound[self.ids].nonzero()[0]
         indexes[self.ids[rows]] = rows
         return pack_rows(schemas.index, len(entries), {"index": indexes[entries]})

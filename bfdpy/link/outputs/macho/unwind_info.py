@@ -9,6 +9,7 @@ from bfdpy.link import slots
 from bfdpy.link.job import Job
 from bfdpy.link.outputs.macho.cpus import Cpu
 from bfdpy.link.outputs.macho.frames import MODE_MASK, Entries
+from bfdpy.link.outputs.macho.objects import ascending
 from bfdpy.link.tables import NO_SYMBOL
 from bfdpy.model.kinds import NO_ID, SectionKind
 
@@ -55,10 +56,9 @@ class UnwindInfo:
         order, starts = order[is_first], starts[is_first]
         lsdas, ends = entries.lsda[order], starts + entries.length[order]
         # A function that no entry covers must not be taken for a part of the one before it.
-        before = starts.searchsorted(functions - base, "right") - 1
-        bare = np.setdiff1d(
-            (functions - base)[(before >= 0) & (functions - base >= ends[before])], starts
-        )
+        others = ascending(functions - base)
+        before = starts.searchsorted(others, "right") - 1
+        bare = others[(others > starts[before]) & (others >= ends[before])]
         places = starts.searchsorted(bare)
         rows = self._folded(np.insert(starts, places, bare), np.insert(encodings[order], places, 0))
         has_lsda = lsdas != NO_SYMBOL
