@@ -50,6 +50,7 @@ from bfdpy.model.symbols import Symbol
 from bfdpy.report import check, diff, headers, layout, map_page, nm, size_totals, sizes
 
 if TYPE_CHECKING:
+    from bfdpy import strategies as strategies
     from bfdpy.backends.pe.constants import Directory, DllFlag, Subsystem
     from bfdpy.backends.pe.import_library import import_library, retarget_import_library
     from bfdpy.backends.pe.resources import ResourceType
@@ -66,6 +67,8 @@ else:
     }
 
     def __getattr__(name):
+        if name == "strategies":  # It needs Hypothesis, which is an extra.
+            return _import_module("bfdpy.strategies")
         if name not in _DEFERRED:
             raise AttributeError(f"module 'bfdpy' has no attribute {name!r}")
         return getattr(_import_module(f"bfdpy.{_DEFERRED[name]}"), name)
