@@ -26,7 +26,7 @@ def recover_references(draft: Draft) -> None:
     pieces = {id: piece for id, piece in draft.kept() if piece.dwarf}
     if draft.origin.dwarf_reference or not pieces:
         return
-    from bfdpy.convert import dwarf_offsets
+    from bfdpy.convert import dwarf_offsets, dwarf_values
 
     for piece in pieces.values():
         piece.dwarf = _CUT_SHORT.get(str(piece.dwarf), piece.dwarf)
@@ -37,7 +37,7 @@ def recover_references(draft: Draft) -> None:
     )
     ids = {str(piece.dwarf): id for id, piece in pieces.items() if piece.is_kept}
     sources = {
-        name: Source(draft.contents(pieces[id]), f"{draft.source.name}({pieces[id].name})")
+        name: Source(_marked(draft, id), f"{draft.source.name}({pieces[id].name})")
         for name, id in ids.items()
     }
     try:
@@ -48,13 +48,21 @@ def recover_references(draft: Draft) -> None:
     for (name, target), places in found.items():
         if target in ids:
             offsets = np.array(places)
-            fields = words(draft.data, dwarf_offsets.OFFSET_SIZE, draft.arch.byteorder)
+            fields = words(draft.data, dwarf_values.OFFSET_SIZE, draft.arch.byteorder)
             at = pieces[ids[name]].start + offsets
             draft.add_relocations(
                 ids[name], offsets, "abs32", pieces[ids[target]].symbol, fields[at]
             )
             fields[at] = 0
             del fields  # While a view exists, the buffer cannot grow.
+
+
+def _marked(draft: Draft, id: int) -> bytes:
+    """The contents, with no address left zero, since two zeros end a location list."""
+    contents = np.frombuffer(draft.contents(draft.sections[id]), np.uint8).copy()
+    rows = draft.rows_of(f"abs{draft.arch.bits}")
+    contents[draft.relocations.offset[rows[draft.relocations.section[rows] == id]]] = 1
+    return contents.tobytes()
 
 
 def simplify_units(draft: Draft) -> None:

@@ -10,27 +10,8 @@ from typing import NamedTuple
 from bfdpy.codec.arrays import ByteOrder
 from bfdpy.codec.leb128 import Cursor
 from bfdpy.codec.source import Source
-
-OFFSET_SIZE = 4
-Found = dict[tuple[str, str], list[int]]
-"""The offsets of the fields, by the section that they are in and the one that they refer to."""
-
-# Forms: section 7.5.6.
-_ADDR, _DATA4, _STRING, _REF_ADDR, _SEC_OFFSET, _IMPLICIT_CONST = 1, 6, 8, 0x10, 0x17, 0x21
-_STRP, _UDATA, _LINE_STRP = 0x0E, 0x0F, 0x1F
-_FORMS_BY_SIZE = {
-    0: (0x19, _IMPLICIT_CONST),
-    1: (0x0B, 0x0C, 0x11, 0x25, 0x29),
-    2: (0x05, 0x12, 0x26, 0x2A),
-    3: (0x27, 0x2B),
-    4: (_DATA4, _STRP, _REF_ADDR, 0x13, _SEC_OFFSET, _LINE_STRP, 0x28, 0x2C),
-    8: (0x07, 0x14, 0x20),
-    16: (0x1E,),
-}
-_SIZES = {form: size for size, forms in _FORMS_BY_SIZE.items() for form in forms}
-_LEB128_FORMS = (0x0D, _UDATA, 0x15, 0x1A, 0x1B, 0x22, 0x23, 0x1F01, 0x1F02)
-_BLOCK_LENGTH_SIZES = {0x03: 2, 0x04: 4, 0x0A: 1, 0x09: 0, 0x18: 0}
-_FORM_TARGETS = {_STRP: "str", _LINE_STRP: "line_str", _REF_ADDR: "info"}
+from bfdpy.convert import dwarf_values as values
+from bfdpy.convert.dwarf_values import OFFSET_SIZE, Found, Reader
 
 # Attributes: section 7.5.4. Any other that holds an offset names a location list.
 _ATTRIBUTE_TARGETS = {
@@ -42,80 +23,38 @@ _ATTRIBUTE_TARGETS = {
     **dict.fromkeys((0x79, 0x2119), "macro"),
 }
 _OFFSETS_IN_DATA4 = (0x02, 0x10, 0x40, 0x43, 0x55, 0x2119, 0x2137)  # Before version 4.
+_LOCATION_LISTS = ("loc", "loclists")
+_NOT_LISTS = (0x8C, 0x2137)  # The base of the lists, and GNU's views.
+_NOT_EXPRESSIONS = (0x1C, 0x3D)  # A constant's bytes, and a list of discriminants.
 _SINCE_VERSION_5 = {"ranges": "rnglists", "loc": "loclists"}
 _UNIT_HEADER_ENDINGS = {2: 12, 4: 8, 5: 8, 6: 12}  # By unit type: section 7.5.1.
 _TYPE_SIGNATURE_AND_OFFSET = 12
 _COMPILE_UNIT = 0x11
 _CIE_ID = 0xFFFFFFFF
-_RESERVED_LENGTHS = 0xFFFFFFF0
 
 # The operands of each macro entry, as forms: section 6.3.2.
 _MACRO_OPERANDS = {
-    **dict.fromkeys((1, 2), (_UDATA, _STRING)),
-    **dict.fromkeys((3, 0xB, 0xC), (_UDATA, _UDATA)),
-    **dict.fromkeys((5, 6), (_UDATA, _STRP)),
+    **dict.fromkeys((1, 2), (values.UDATA, values.STRING)),
+    **dict.fromkeys((3, 0xB, 0xC), (values.UDATA, values.UDATA)),
+    **dict.fromkeys((5, 6), (values.UDATA, values.STRP)),
     4: (),
 }
 _MACRO_IMPORT, _MACRO_HAS_LINE_OFFSET = 7, 2
+
+_Lists = dict[tuple[str, int], tuple[int, int]]
+"""The version and address size of each location list, by its section and offset."""
 
 
 class _Step(NamedTuple):
     form: int
     target: str | None
-
-
-class _Reader(Cursor):
-    __slots__ = ("address_size", "byteorder", "found", "name", "version")
-
-    def __init__(self, name: str, source: Source, byteorder: ByteOrder, found: Found) -> None:
-        super().__init__(source, 0, source.size, "DWARF")
-        self.name, self.byteorder, self.found = name, byteorder, found
-        self.version = self.address_size = 0
-
-    def skip(self, size: int) -> None:
-        self.position += size
-        if self.position > len(self.data):
-            raise self.error("an entry is cut short")
-
-    def number(self, size: int) -> int:
-        self.skip(size)
-        return int.from_bytes(self.data[self.position - size : self.position], self.byteorder)
-
-    def offset_into(self, target: str) -> int:
-        self.found[self.name, target].append(self.position)
-        return self.number(OFFSET_SIZE)
-
-    def units(self) -> Iterator[int]:
-        """Goes to the start of each unit's header, and yields where the unit ends."""
-        while self:
-            length = self.number(OFFSET_SIZE)
-            if length >= _RESERVED_LENGTHS:
-                raise self.error("is 64-bit DWARF")
-            end = self.position + length
-            if length:
-                yield end
-            self.position = end
-
-    def value(self, form: int, target: str | None = None) -> None:
-        if target := target or _FORM_TARGETS.get(form):
-            self.found[self.name, target].append(self.position)
-        if form == _ADDR or (form == _REF_ADDR and self.version == 2):
-            self.skip(self.address_size)
-        elif form in _SIZES:
-            self.skip(_SIZES[form])
-        elif form in _LEB128_FORMS:
-            self.uleb()
-        elif form in _BLOCK_LENGTH_SIZES:
-            size = _BLOCK_LENGTH_SIZES[form]
-            self.skip(self.number(size) if size else self.uleb())
-        elif form == _STRING:
-            self.string()
-        else:
-            raise self.error("is an unknown form", form)
+    attribute: int
 
 
 def _target_of(attribute: int, form: int, version: int) -> str | None:
-    if form == _SEC_OFFSET or (form == _DATA4 and version < 4 and attribute in _OFFSETS_IN_DATA4):
+    if form == values.SEC_OFFSET or (
+        form == values.DATA4 and version < 4 and attribute in _OFFSETS_IN_DATA4
+    ):
         target = _ATTRIBUTE_TARGETS.get(attribute, "loc")
         return _SINCE_VERSION_5.get(target, target) if version >= 5 else target
     return None
@@ -125,7 +64,7 @@ def _specifications(table: Cursor) -> Iterator[tuple[int, int]]:
     """One abbreviation's attributes and forms. Each is yielded with the cursor just after it."""
     while (pair := (table.uleb(), table.uleb())) != (0, 0):
         yield pair
-        if pair[1] == _IMPLICIT_CONST:
+        if pair[1] == values.IMPLICIT_CONST:
             table.sleb()
 
 
@@ -136,9 +75,9 @@ def _abbreviations(table: Cursor, start: int, version: int) -> dict[int, list[_S
         table.uleb()  # The tag, and whether it has children.
         table.byte()
         found[code] = [
-            _Step(form, _target_of(attribute, form, version))
+            _Step(form, _target_of(attribute, form, version), attribute)
             for attribute, form in _specifications(table)
-            if _SIZES.get(form) != 0
+            if values.SIZES.get(form) != 0
         ]
     return found
 
@@ -150,15 +89,15 @@ def simplified_abbreviations(source: Source) -> bytes:
     while table and table.uleb():
         tag, _ = table.uleb(), table.byte()
         for _, form in _specifications(table):
-            if form == _LINE_STRP:
-                data[table.position - 1] = _STRP
+            if form == values.LINE_STRP:
+                data[table.position - 1] = values.STRP
         if tag == _COMPILE_UNIT:
             data[: table.position] = data[start : table.position] + data[:start]
         start = table.position
     return bytes(data)
 
 
-def _info(reader: _Reader, table: Cursor) -> None:
+def _info(reader: Reader, table: Cursor, lists: _Lists) -> None:
     known: dict[tuple[int, int], dict[int, list[_Step]]] = {}
     for end in reader.units():
         key = _unit_header(reader), reader.version
@@ -169,11 +108,25 @@ def _info(reader: _Reader, table: Cursor) -> None:
             code = reader.uleb()
             if code not in abbreviations:
                 raise reader.error("is no abbreviation's code", code)
-            for form, target in abbreviations[code]:
-                reader.value(form, target)
+            for step in abbreviations[code]:
+                _attribute(reader, step, lists)
 
 
-def _unit_header(reader: _Reader) -> int:
+def _attribute(reader: Reader, step: _Step, lists: _Lists) -> None:
+    form, target, attribute = step
+    if target in _LOCATION_LISTS and attribute not in _NOT_LISTS:
+        lists[target, reader.offset_into(target)] = reader.version, reader.address_size
+    elif (
+        reader.version < 4
+        and form in values.BLOCK_LENGTH_SIZES
+        and attribute not in _NOT_EXPRESSIONS
+    ):
+        reader.expression(form)
+    else:
+        reader.value(form, target)
+
+
+def _unit_header(reader: Reader) -> int:
     """Returns where the unit's abbreviations are."""
     reader.version = reader.number(2)
     if reader.version >= 5:
@@ -186,7 +139,7 @@ def _unit_header(reader: _Reader) -> int:
     return start
 
 
-def _line(reader: _Reader) -> None:
+def _line(reader: Reader) -> None:
     """Section 6.2.4."""
     for _ in reader.units():
         if reader.number(2) < 5:
@@ -202,26 +155,26 @@ def _line(reader: _Reader) -> None:
                 reader.value(form)
 
 
-def _str_offsets(reader: _Reader) -> None:
+def _str_offsets(reader: Reader) -> None:
     for end in reader.units():
         reader.skip(4)  # The version, and padding.
         while reader.position < end:
             reader.offset_into("str")
 
 
-def _index(reader: _Reader) -> None:
+def _index(reader: Reader) -> None:
     for _ in reader.units():
         reader.skip(2)  # The version.
         reader.offset_into("info")
 
 
-def _frame(reader: _Reader) -> None:
+def _frame(reader: Reader) -> None:
     for _ in reader.units():
         if reader.number(OFFSET_SIZE) != _CIE_ID:
             reader.found[reader.name, "frame"].append(reader.position - OFFSET_SIZE)
 
 
-def _macro(reader: _Reader) -> None:
+def _macro(reader: Reader) -> None:
     while reader:
         reader.skip(2)  # The version.
         if flags := reader.byte():
@@ -251,11 +204,17 @@ UNDERSTOOD = frozenset({*_WALKS, *_UNITS, *_LEAVES})
 
 def find(sections: Mapping[str, Source], byteorder: ByteOrder) -> Found:
     found: Found = defaultdict(list)
-    abbreviations = _Reader("abbrev", sections.get("abbrev", Source(b"")), byteorder, found)
-    for name, source in sections.items():
-        reader = _Reader(name, source, byteorder, found)
+    abbreviations = Reader("abbrev", sections.get("abbrev", Source(b"")), byteorder, found)
+    readers = {name: Reader(name, source, byteorder, found) for name, source in sections.items()}
+    lists: _Lists = {}
+    for name, reader in readers.items():
         if name in _UNITS:
-            _info(reader, abbreviations)
+            _info(reader, abbreviations, lists)
         elif name in _WALKS:
             _WALKS[name](reader)
+    for (name, start), shape in sorted(lists.items()):
+        if name in readers and start >= readers[name].position:  # Lists may share their tails.
+            reader = readers[name]
+            reader.position, (reader.version, reader.address_size) = start, shape
+            reader.location_list()
     return found

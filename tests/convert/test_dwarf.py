@@ -48,6 +48,13 @@ def test_lines_are_found_after_linking(compiler, version, arch, source, target, 
     assert lines_after_linking(objects, tmp_path) in ([str(LINE)], [str(LINE + 1)])
 
 
+_IMPLICIT_POINTERS = """
+static inline int peek(const int *p, int n) { return outside(*p) + outside(p[1] + n); }
+int implicit(int a) { int v[2] = {a, 2}; const int *p = v; outside(*p++); return peek(v, *p); }
+__attribute__((cold)) int rare(int a) { int v[2] = {3, a}; return peek(v, a); }
+"""
+
+
 @pytest.mark.parametrize("compiler", ["clang", "gcc"])
 @pytest.mark.parametrize("version", [3, 4, 5])
 def test_every_offset_gets_its_relocation_back(compiler, version, tmp_path):
@@ -56,7 +63,9 @@ def test_every_offset_gets_its_relocation_back(compiler, version, tmp_path):
         return {(each.section.name, each.offset) for each in found}
 
     flags = ["-O2", "-fPIC", f"-gdwarf-{version}", "-fno-asynchronous-unwind-tables", "-gpubnames"]
-    data = compile_with(compiler, "elf", "x86_64", FEATURES, flags, tmp_path)
+    data = compile_with(compiler, "elf", "x86_64", FEATURES + _IMPLICIT_POINTERS, flags, tmp_path)
+    if compiler == "gcc":
+        assert "implicit_pointer" in run("readelf", "--debug-dump=loc", tmp_path / "input.o")
     before = {place for place in places(bfdpy.open(data)) if place[0] != ".debug_names"}
     assert len(before) > 40
     assert places(convert(data, "macho", "elf")) == before
