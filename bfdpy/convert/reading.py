@@ -69,11 +69,11 @@ def _read_symbols(draft: Draft) -> None:
 def _read_relocations(draft: Draft) -> None:
     table = draft.source.native.relocation_table
     names = ("section", "offset", "symbol", "howto", "addend", "subtrahend")
-    draft.relocations = RelocationColumns(*(_column(table, name) for name in names))
-    section, howto = draft.relocations.section, draft.relocations.howto
+    section, howto = table.array("section"), table.array("howto")
     is_kept = draft.by_section(piece.is_kept for piece in draft.sections)
     is_needed = is_kept[section] & (howto != draft.arch.howto_index["none"])
-    is_needed &= table.positions()[:-1] >= 0
+    if len(table) < table.count:
+        is_needed &= table.positions()[:-1] >= 0
     is_unknown = is_needed & (howto == draft.arch.howto_index["unknown"])
     draft.refuse_names(
         (
@@ -83,7 +83,9 @@ def _read_relocations(draft: Draft) -> None:
         "bfdpy does not know what these relocations compute",
         "compile without the feature that needs them",
     )
-    draft.drop_relocations(~is_needed | is_unknown)
+    rows = is_needed & ~is_unknown
+    columns = (table.array(name)[rows].view(np.int64) for name in names)
+    draft.relocations = RelocationColumns(*columns)
     _check_places(draft)
 
     remedy = "define a symbol for the address"

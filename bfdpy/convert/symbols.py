@@ -61,7 +61,7 @@ def _guess_sizes(draft: Draft) -> None:
     sizes = draft.by_section((piece.size for piece in draft.sections), np.int64)
     ends = sizes.cumsum()
     places = (ends - sizes)[symbols.section[ids]] + symbols.offset[ids]
-    bounds = np.unique(np.concatenate([places, ends]))
+    bounds = np.sort(np.concatenate([places, ends]))
     following = bounds[bounds.searchsorted(places, "right").clip(max=len(bounds) - 1)]
     symbols.size[ids] = (np.minimum(following, ends[symbols.section[ids]]) - places).clip(min=0)
 
@@ -72,12 +72,11 @@ def rename_symbols(draft: Draft) -> None:
     old, new = (each.native.symbol_table.name_prefix for each in (draft.source, draft.result))
     ids = np.flatnonzero(symbols.kind != SymbolKind.SECTION)
     names = before = symbols.name[ids].tolist()
-    if old != new or draft.origin.decorated_symbols != NOTHING:
+    if draft.origin.decorated_symbols != NOTHING:
         decorated = re.compile(draft.origin.decorated_symbols).fullmatch
-        names = [
-            new + (found[1] if (found := decorated(name)) else name.removeprefix(old) or name)
-            for name in names
-        ]
+        names = [old + found[1] if (found := decorated(name)) else name for name in names]
+    if old != new:
+        names = [new + (name.removeprefix(old) or name) for name in names]
     for character, other in draft.target.respelling.items():
         names = [name.replace(character, other) for name in names]
     if names == before:

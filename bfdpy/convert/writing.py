@@ -1,13 +1,11 @@
 """From a draft to the target's tables."""
 
-from functools import partial
-
 import numpy as np
 
 from bfdpy.codec.arrays import Array
 from bfdpy.convert.draft import Draft, RelocationColumns
 from bfdpy.model.kinds import NO_ID, ZERO_FILLED, Selection, SymbolKind
-from bfdpy.model.tables import NewSection, NewSymbol
+from bfdpy.model.tables import NewSection, NewSymbol, NewSymbols
 
 
 def write(draft: Draft) -> None:
@@ -69,6 +67,7 @@ def _write_symbols(draft: Draft, sections: Array, is_used: Array) -> Array:
     chosen = symbols.select(rows)
     chosen.section[chosen.section >= 0] = sections[chosen.section[chosen.section >= 0]]
     chosen.offset, chosen.size = chosen.offset.view(np.uint64), chosen.size.view(np.uint64)
-    columns = (getattr(chosen, name).tolist() for name in NewSymbol._fields)
-    ids[rows] = table.add(list(map(partial(tuple.__new__, NewSymbol), zip(*columns, strict=True))))
+    ids[rows] = table.add(
+        NewSymbols(*(getattr(chosen, name).tolist() for name in NewSymbol._fields))
+    )
     return ids

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 Cells = Array | list[Any]
 
+_LONG = 64
 _UNSIGNED = ("address", "offset", "size", "alignment", "file_offset", "file_size", "load_address")
 _SIGNED = ("addend", "section", "symbol", "subtrahend", "group", "howto", "type_id", "number")
 _DTYPES: dict[str, Any] = (
@@ -308,13 +309,17 @@ class Table:
         declared = self._declared.get(column)
         if declared is None:
             self._keep(column, self.records[column])
+        elif declared.compute is None and self.count > _LONG and column in _SIGNED:
+            self._keep(column, np.full(self.count, declared.default))
         elif declared.compute is None:
             self._keep(column, [declared.default] * self.count)
         elif declared.inputs:
             compute = declared.compute.__get__(self)
             inputs = [self.values(name) for name in declared.inputs]
             # Long tables repeat few values, and the cache answers without entering Python.
-            self._keep(column, list(map(cache(compute) if self.count > 64 else compute, *inputs)))
+            self._keep(
+                column, list(map(cache(compute) if self.count > _LONG else compute, *inputs))
+            )
         else:
             self._keep(column, declared.compute(self))
 

@@ -40,7 +40,9 @@ def write_addends(
 
 def addends_fit(native: NativeType, howto: Howto, addends: Array) -> Array:
     (low, high), step = _storable(native, howto)
-    fits: Array = (addends >= low) & (addends <= high) & ((addends + native.bias) % step == 0)
+    fits: Array = (addends >= low) & (addends <= high)
+    if step > 1:
+        fits &= (addends + native.bias) & step - 1 == 0
     return fits
 
 

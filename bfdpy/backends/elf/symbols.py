@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from bfdpy.model.kinds import (
     Visibility,
 )
 from bfdpy.model.table import derived, stored
-from bfdpy.model.tables import NewSymbol, SymbolTable
+from bfdpy.model.tables import NewSymbol, NewSymbols, SymbolTable
 
 if TYPE_CHECKING:
     from bfdpy.backends.elf.file import ElfFile
@@ -179,11 +180,31 @@ class ElfSymbols(SymbolTable):
 
     def add(self, new: Sequence[NewSymbol]) -> Sequence[int]:
         self.check_editable()
-        rows = [self._cells(symbol) for symbol in new]
+        columns = self._columns(NewSymbols.of(new)) if new else {}
         self.prepare_columns()
         self.make_section()
-        columns = {column: [row[column] for row in rows] for column in (rows[0] if rows else ())}
-        return self.extend(len(rows), True, **columns)
+        return self.extend(len(new), True, **columns)
+
+    def _columns(self, new: NewSymbols) -> dict[str, list[Any]]:
+        """Symbols of one sort share their cells, but for those that follow name, offset or size."""
+        for field in ("offset", "size"):  # These refuse a value that is too large.
+            self._cells(new.greatest(field))
+        examples, sorts = new.alike()
+        rows, which = list(map(self._cells, examples)), sorts.tolist()
+        columns = {
+            column: list(map([row[column] for row in rows].__getitem__, which))
+            for column in rows[0]
+        }
+        places = zip(new.section, new.offset, columns["offset"], strict=True)
+        shifts = [0 if section == COMMON else own - other for section, own, other in places]
+        for column in ("address", "st_value"):
+            columns[column] = list(map(add, columns[column], shifts))
+        return columns | {
+            "name": new.name,
+            "offset": new.offset,
+            "size": new.size,
+            "st_size": new.size,
+        }
 
     def make_section(self) -> None:
         """Give the table a place in the file, if it has none."""
@@ -194,9 +215,6 @@ class ElfSymbols(SymbolTable):
         if new.size >> self.file.arch.bits:
             check_field(self.records.dtype, "st_size", new.size)
         return {
-            "name": new.name,
-            "size": new.size,
-            "st_size": new.size,
             "st_info": st_info,
             "st_other": VISIBILITIES.index(new.visibility),
             **self._placed(new.section, new.offset, new.kind, new.alignment),

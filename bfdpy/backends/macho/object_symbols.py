@@ -6,7 +6,6 @@ drops each on its own. So where a symbol is matters even to code that never name
 
 from bisect import bisect_right, insort
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,13 @@ import numpy as np
 from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho.section_kinds import LITERAL_SIZES
 from bfdpy.backends.macho.symbols import LABEL, MachOSymbols
+from bfdpy.codec.arrays import Array
 from bfdpy.codec.lazy import lazy
 from bfdpy.model.kinds import COMMON, Binding, SymbolKind
 from bfdpy.model.table import derived
-from bfdpy.model.tables import NewSymbol
+from bfdpy.model.tables import NewSymbol, NewSymbols
 
 _MANY = 64
-_OWN_CELLS = ("name", "offset", "size")
 _ADDRESSES = 1 << 64
 _ATOMS = "starts of atoms"
 
@@ -31,6 +30,13 @@ class ObjectSymbols(MachOSymbols):
         start: int = self.file.section_table.address[section] if section >= 0 else 0
         return (start + offset) % _ADDRESSES
 
+    def array(self, column: str) -> Array:
+        if column != "address":
+            return super().array(column)
+        starts = np.append(self.file.section_table.array("address"), np.uint64(0))
+        addresses: Array = starts[np.maximum(self.array("section"), -1)] + self.array("offset")
+        return addresses
+
     @property
     def has_atoms(self) -> bool:
         return bool(self.file.header.flags & c.MH_SUBSECTIONS_VIA_SYMBOLS)
@@ -39,17 +45,13 @@ class ObjectSymbols(MachOSymbols):
         if len(new) < _MANY or self.has_atoms:
             rows = [self.new_cells(one, self._entry_bit(one.section, one.offset)) for one in new]
             return self.append_rows(rows)
-        return self._add_alike(new)
+        return self._add_alike(NewSymbols.of(new))
 
-    def _add_alike(self, new: Sequence[NewSymbol]) -> Sequence[int]:
+    def _add_alike(self, new: NewSymbols) -> Sequence[int]:
         """Symbols that differ only in name, offset and size share their other cells."""
-        names, offsets, sizes = (list(map(attrgetter(each), new)) for each in _OWN_CELLS)
-        keys = list(map(attrgetter("section", "binding", "kind", "visibility", "alignment"), new))
-        examples = dict(zip(keys, new, strict=True))
-        rows = [self.new_cells(one) for one in examples.values()]
-        self.new_cells(new[offsets.index(max(offsets))])  # It refuses an offset that is too large.
-        numbers = {key: number for number, key in enumerate(examples)}
-        which = np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
+        examples, which = new.alike()
+        rows = [self.new_cells(one) for one in examples]
+        self.new_cells(new.greatest("offset"))  # It refuses an offset that is too large.
         columns: dict[str, Any] = {}
         for column, cell in rows[0].items():
             cells = np.array([row[column] for row in rows], object)
@@ -58,8 +60,8 @@ class ObjectSymbols(MachOSymbols):
                 if isinstance(cell, str)
                 else cells.astype(self.array(column).dtype)[which]
             )
-        columns["name"], columns["offset"] = names, np.array(offsets, np.uint64)
-        columns["size"] = np.array(sizes, np.uint64) * (columns["section"] == COMMON)
+        columns["name"], columns["offset"] = new.name, np.array(new.offset, np.uint64)
+        columns["size"] = np.array(new.size, np.uint64) * (columns["section"] == COMMON)
         self.check_editable()
         return self.extend(len(new), True, alias=[None] * len(new), **columns)
 

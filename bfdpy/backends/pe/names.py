@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -65,12 +66,12 @@ class NameWriter:
         return b"//" + base64.b64encode(offset.to_bytes(6))[2:]
 
     def symbol_fields(self, names: Sequence[str]) -> Array:
-        encoded = list(map(encode, names))
-        long = [row for row, name in enumerate(encoded) if len(name) > SHORT_NAME]
+        encoded = encode("\0".join([*names, ""])).split(b"\0")[:-1]
+        long = np.fromiter(map(len, encoded), np.int64, len(names)) > SHORT_NAME
         fields = np.array(encoded, f"S{SHORT_NAME}")
         references = fields.view(layout(LONG_NAME).dtype)
         references["Zeroes"][long] = 0
-        references["Offset"][long] = self._strings.add_all(names[row] for row in long)
+        references["Offset"][long] = self._strings.add_all(compress(names, long.tolist()))
         return fields.view(f"V{SHORT_NAME}")
 
     def table(self, padding: int = 0) -> bytes:

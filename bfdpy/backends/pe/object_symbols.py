@@ -1,6 +1,6 @@
 """What only an object's symbols can be: weak, common, hidden, or tied to a section's fate."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -53,19 +53,16 @@ class ObjectSymbols(CoffSymbols):
         if binding == Binding.WEAK and section == COMMON:
             raise UnsupportedError(f"the common symbol {name!r} cannot be weak")
 
-    def add(self, new: Sequence[NewSymbol]) -> Sequence[int]:
-        ids = super().add(new)
-        weak, plain = Binding.WEAK, Visibility.DEFAULT  # Looking a member up is slow.
-        self._weaken([id for id, each in zip(ids, new, strict=True) if each.binding == weak])
-        for id, symbol in zip(ids, new, strict=True):
+    def complete(self, added: Sequence[int], unusual: Mapping[int, NewSymbol]) -> None:
+        self._weaken([id for id, symbol in unusual.items() if symbol.binding == Binding.WEAK])
+        for id, symbol in unusual.items():
             if symbol.section == COMMON:
                 power = symbol.alignment.bit_length() - 1
                 self.put(id, alignment=symbol.alignment)
                 self.file.directives.add(ALIGN_COMMON, symbol.name, f",{power}")
-            if symbol.visibility != plain:
+            if symbol.visibility != Visibility.DEFAULT:
                 self.set_visibility(id, symbol.visibility)
-        self._make_defaults_unique(ids)
-        return ids
+        self._make_defaults_unique(added)
 
     def set_name(self, id: int, name: str) -> None:
         self.touch()

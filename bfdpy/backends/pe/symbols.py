@@ -4,8 +4,9 @@ A weak external has no place of its own: it names a default, a second symbol. He
 default's place, and is undefined if that default is the absolute value 0.
 """
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from functools import cache
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,7 +32,7 @@ from bfdpy.model.kinds import (
     Visibility,
 )
 from bfdpy.model.table import derived, stored
-from bfdpy.model.tables import NewSymbol, SymbolTable
+from bfdpy.model.tables import NewSymbol, NewSymbols, SymbolTable
 
 if TYPE_CHECKING:
     from bfdpy.backends.pe.file import CoffFile
@@ -175,17 +176,23 @@ class CoffSymbols(StoredSymbols):
     writable = frozenset({"name", "Type"})
 
     def add(self, new: Sequence[NewSymbol]) -> Sequence[int]:
-        plain, weak = Visibility.DEFAULT, Binding.WEAK
-        for symbol in new:
+        new = NewSymbols.of(new)
+        if new:
+            furthest = new.greatest("offset")
+            self._check_value(furthest.name, furthest.offset)
+        unusual = {row: new[row] for row in _unusual_rows(new)}
+        for symbol in unusual.values():
             is_common = symbol.section == COMMON
-            is_usual = symbol.visibility == plain and symbol.binding != weak and not is_common
-            if is_usual and symbol.offset <= c.LARGEST_WORD:
-                continue
-            self._check_value(symbol.name, symbol.size if is_common else symbol.offset)
+            self._check_value(symbol.name, symbol.size * is_common)
             self.check_binding(symbol.name, symbol.section, symbol.binding)
             if is_common or symbol.visibility != Visibility.DEFAULT:
                 self.check_directives(symbol)
-        return self.add_plain(new)
+        ids = self.add_plain(new)
+        self.complete(ids, {ids[row]: symbol for row, symbol in unusual.items()})
+        return ids
+
+    def complete(self, added: Sequence[int], unusual: Mapping[int, NewSymbol]) -> None:
+        """Give the weak, hidden and common ones among new symbols what else they need."""
 
     def check_directives(self, new: NewSymbol) -> None:
         """For a symbol that takes a linker directive to describe."""
@@ -197,18 +204,19 @@ class CoffSymbols(StoredSymbols):
 
     def add_plain(self, new: Sequence[NewSymbol]) -> Sequence[int]:
         """As local or global symbols, with nothing that takes a second record."""
-        local, type_for = Binding.LOCAL, cache(self._type_for)
-        starts = {section: self._address(section, 0) for section in {each.section for each in new}}
+        new, local = NewSymbols.of(new), Binding.LOCAL
+        starts = {section: self._address(section, 0) for section in set(new.section)}
+        sizes = zip(new.size, new.section, strict=True)
         return self.extend(
             len(new),
-            name=[each.name for each in new],
-            section=[each.section for each in new],
-            offset=[each.offset for each in new],
-            address=[starts[each.section] + each.offset for each in new],
-            size=[each.size if each.section == COMMON else 0 for each in new],
-            Type=[type_for(each.kind, each.section) for each in new],
+            name=new.name,
+            section=new.section,
+            offset=new.offset,
+            address=list(map(add, map(starts.__getitem__, new.section), new.offset)),
+            size=[size if section == COMMON else 0 for size, section in sizes],
+            Type=list(map(cache(self._type_for), new.kind, new.section)),
             StorageClass=[
-                c.CLASS_STATIC if each.binding == local else c.CLASS_EXTERNAL for each in new
+                c.CLASS_STATIC if each == local else c.CLASS_EXTERNAL for each in new.binding
             ],
             aux=[b""] * len(new),
             default=[NO_ID] * len(new),
@@ -281,3 +289,13 @@ class CoffSymbols(StoredSymbols):
     def _check_value(self, name: str, value: int) -> None:
         if value > c.LARGEST_WORD:
             raise InvalidValueError(f"symbol {name!r} cannot hold {value:#x}: COFF has 32 bits")
+
+
+def _unusual_rows(new: NewSymbols) -> list[int]:
+    weak, plain = Binding.WEAK, Visibility.DEFAULT  # Looking a member up is slow.
+    rows = enumerate(zip(new.section, new.binding, new.visibility, strict=True))
+    return [
+        row
+        for row, (section, binding, visibility) in rows
+        if section == COMMON or binding == weak or visibility != plain
+    ]
