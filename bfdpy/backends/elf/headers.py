@@ -110,7 +110,7 @@ class Headers:
             raise self.source.error(problem, self.header.e_shoff, "sh_size", total)
 
     def check_indices(self, indices: Array, count: int, field: str) -> None:
-        if len(indices) and (worst := int(indices.max())) >= count:
+        if len(indices) and (worst := indices.item(indices.argmax())) >= count:
             problem = f"the table that it indexes has {count} entries"
             raise self.source.error(problem, self.header.e_shoff, field, worst)
 

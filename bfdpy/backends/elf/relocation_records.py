@@ -56,7 +56,7 @@ def decode(opened: Headers, data: Buffer, is_explicit: bool) -> Records:
 def from_rows(opened: Headers, rows: Array) -> Records:
     is_explicit = "r_addend" in (rows.dtype.names or ())
     addend = rows["r_addend"].astype(np.int64) if is_explicit else np.zeros(len(rows), np.int64)
-    symbol, type = _split_info(opened, rows["r_info"].astype(np.uint64))
+    symbol, type = _split_info(opened, rows["r_info"].astype(np.uint64, copy=False))
     return Records(rows["r_offset"].astype(np.int64), symbol, type, addend, is_explicit)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import relocation_records as formats
-from bfdpy.backends.elf.headers import rows_of
 from bfdpy.backends.elf.machines import IN_PLACE_ADDENDS
 from bfdpy.backends.elf.relocation_records import Records
 from bfdpy.backends.elf.relocation_types import types_for
@@ -30,25 +29,22 @@ class ElfRelocations(RelocationTable):
 
     def __init__(self, file: "ElfFile") -> None:
         opened, rows = file.opened, file.opened.sections
-        targets = rows["sh_info"]
+        targets, flags = rows["sh_info"].tolist(), rows["sh_flags"].tolist()
         excluded = 0 if file.is_object else elf.SHF_ALLOC  # Those are an image's fixups.
         homes = [
             id
-            for id, (sh_type, flags, target) in enumerate(
-                rows_of(rows, "sh_type", "sh_flags", "sh_info")
-            )
-            if sh_type in elf.RELOCATION_SECTIONS and target and not flags & excluded
+            for id, sh_type in enumerate(opened.section_types)
+            if sh_type in elf.RELOCATION_SECTIONS and targets[id] and not flags[id] & excluded
         ]
         self.explicit: dict[int, bool] = {}
         """For each relocation section, whether it holds the addends."""
-        records, counts = self._decode(file, homes)
-        home_ids = np.array(homes, np.int64)
-        opened.check_indices(targets[home_ids], len(rows), "sh_info")
+        records, self._counts = self._decode(file, homes)
+        self._homes = homes
+        sections = np.array([targets[home] for home in homes], np.int64)
+        opened.check_indices(sections, len(rows), "sh_info")
         opened.check_indices(records.symbol, len(file.symbol_table.records), "r_sym")
-        self._opened_homes: Array = home_ids.repeat(counts)
         self._opened = records
-        sections = targets[self._opened_homes].astype(np.int64)
-        offsets = records.offset
+        sections, offsets = sections.repeat(self._counts), records.offset
         if not file.is_object:
             offsets = offsets - rows["sh_addr"][sections].astype(np.int64)
         super().__init__(
@@ -93,13 +89,14 @@ class ElfRelocations(RelocationTable):
     @stored
     def home(self) -> Array:
         """The relocation section; 0 for a new row, which goes to its section's first."""
-        return self._opened_homes
+        return np.array(self._homes, np.int64).repeat(self._counts)
 
     @stored
     def addend(self) -> Array:
         addends = self._opened.addend
         # In an image the linker has overwritten any addends that were in place.
-        if self.file.is_object and len(rows := self._in_place(self._opened_homes)):
+        has_some = self.file.is_object and not all(self.explicit.values())
+        if has_some and len(rows := self._in_place(self.array("home"))):
             data, positions, _ = self._gather(rows, self.file.section_table.opened_data)
             addends = addends.copy()
             addends[rows] = self.read_addends(data, positions, *self._types_of(rows))

@@ -27,7 +27,7 @@ _NUMBERS = {
     Selection.SAME_CONTENTS: c.SELECT_EXACT_MATCH,
     Selection.LARGEST: c.SELECT_LARGEST,
 }
-SELECTIONS = {number: selection for selection, number in _NUMBERS.items()}
+_SELECTIONS = {number: selection for selection, number in _NUMBERS.items()}
 
 
 class Comdats(NamedTuple):
@@ -41,8 +41,7 @@ class Comdats(NamedTuple):
     selection: Array
 
 
-def read_comdats(sections: Array, symbols: SymbolRecords, firsts: Array | None = None) -> Comdats:
-    """Where several objects are joined, `firsts` has the first section of each one's object."""
+def read_comdats(sections: Array, symbols: SymbolRecords) -> Comdats:
     count, homes = len(sections), symbols.section_numbers - 1
     in_section = (homes >= 0) & (homes < count)
     definition = _first_of_each(count, homes, in_section & defines_section(symbols.rows))
@@ -51,7 +50,6 @@ def read_comdats(sections: Array, symbols: SymbolRecords, firsts: Array | None =
     aux = symbols.aux(AUX_SECTION, definition[comdats])
     follows = aux["Selection"] == c.SELECT_ASSOCIATIVE
     numbers = associated_numbers(aux[follows], symbols.big)
-    numbers += 0 if firsts is None else firsts[comdats[follows]]
     if len(bad := ((numbers < 1) | (numbers > count)).nonzero()[0]):
         index = definition[comdats[follows][bad[0]]] + 1
         raise symbols.error("is no section's number", index, "Number", int(numbers[bad[0]]))
@@ -83,7 +81,7 @@ class CoffGroups(GroupTable):
 
     def __init__(self, file: "ObjectFile") -> None:
         found = file.comdats
-        selections = [SELECTIONS.get(number, Selection.ANY) for number in found.selection.tolist()]
+        selections = [_SELECTIONS.get(number, Selection.ANY) for number in found.selection.tolist()]
         super().__init__(
             file,
             len(selections),
