@@ -82,6 +82,10 @@ COMMANDS = {
         "Make a Windows import library.",
         ["implib foo.dll -o foo.lib", "implib foo.def --arch x86_64 -o foo.lib"],
     ),
+    "fuzz": Command(
+        "Find the smallest file that crashes or hangs a parser.",
+        ["fuzz --format elf -- ./my-parser {}", "fuzz --input app.exe --seed 1 -- ./scanner {}"],
+    ),
     "completion": Command(
         "Print a shell's completion script.",
         ["completion bash > ~/.local/share/bash-completion/completions/bfdpy"],

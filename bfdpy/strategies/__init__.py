@@ -9,7 +9,8 @@ if not find_spec("hypothesis"):
 
 from bfdpy.strategies.damage import Change, Damaged, damaged, records
 from bfdpy.strategies.drawing import plans
-from bfdpy.strategies.files import objects
+from bfdpy.strategies.editing import Edit, edits
+from bfdpy.strategies.files import archives, images, objects, universals
 from bfdpy.strategies.oddities import ODDITIES
 from bfdpy.strategies.plan import Plan
 from bfdpy.strategies.survey import Region, regions
@@ -18,11 +19,16 @@ __all__ = [
     "ODDITIES",
     "Change",
     "Damaged",
+    "Edit",
     "Plan",
     "Region",
+    "archives",
     "damaged",
+    "edits",
+    "images",
     "objects",
     "plans",
     "records",
     "regions",
+    "universals",
 ]

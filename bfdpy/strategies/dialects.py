@@ -8,7 +8,6 @@ from bfdpy.backends.elf.new import shape_of
 from bfdpy.backends.elf.schemas import nhdr
 from bfdpy.codec.arrays import align_up
 from bfdpy.codec.schema import pack
-from bfdpy.errors import InvalidValueError
 
 _NOTE_OWNER, _NOTE_ALIGNMENT = b"Odd\0", 4
 _END_OF_FRAMES = bytes(4)
@@ -139,6 +138,7 @@ _MACHO = Dialect(
     longest_section_name=16,
 )
 DIALECTS = {each.format: each for each in (_ELF, _COFF, _MACHO)}
+PORTABLE = {name: dialect.portable() for name, dialect in DIALECTS.items()}
 
 
 class Instruction(NamedTuple):
@@ -171,20 +171,3 @@ INSTRUCTIONS: Mapping[str, Mapping[str, Instruction]] = {
     "riscv32": _RISCV,
     "riscv64": _RISCV,
 }
-
-
-def targets(
-    format: str | None, arch: str | Arch | None, dialects: Mapping[str, Dialect]
-) -> list[list[tuple[Dialect, Arch]]]:
-    """For each format that fits, its CPUs that do."""
-    if format is not None and format not in dialects:
-        raise InvalidValueError(f"{format!r} is not one of {', '.join(dialects)}")
-    wanted = None if arch is None else named_arch(arch)
-    found = [
-        [(dialect, each) for each in dialect.arches if wanted in (None, each)]
-        for name, dialect in dialects.items()
-        if format in (None, name)
-    ]
-    if not any(found):
-        raise InvalidValueError(f"no such {format or 'file'} can be generated for {arch}")
-    return list(filter(None, found))

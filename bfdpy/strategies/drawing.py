@@ -4,16 +4,19 @@ The choices are drawn independently, and `Planner` then makes any of them into a
 nothing is rejected, and the shrinker can delete a section without disturbing the others.
 """
 
+from collections.abc import Callable, Mapping
 from functools import cache, partial
+from typing import TypeVar
 
 from hypothesis import strategies as st
 
-from bfdpy.arch import Arch
-from bfdpy.strategies.dialects import DIALECTS, Dialect, targets
+from bfdpy.arch import Arch, named_arch
+from bfdpy.errors import InvalidValueError
+from bfdpy.strategies.dialects import DIALECTS, PORTABLE, Dialect
 from bfdpy.strategies.plan import Plan
 from bfdpy.strategies.planner import SectionChoice, SymbolChoice, make_plan
 
-PORTABLE = {name: dialect.portable() for name, dialect in DIALECTS.items()}
+Example = TypeVar("Example")
 
 _USUAL_NAMES = ("main", "_ZN3odd4nameEv", "?name@odd@@YAXXZ", "eight_ch", "nine_char", "n" * 300)
 _LARGEST_POWER = 7
@@ -51,7 +54,26 @@ def plans(
     max_sections: int = 5,
 ) -> st.SearchStrategy[Plan]:
     """What `objects` are built from. A plan says what a reader ought to find in its object."""
-    return st.one_of(
-        st.sampled_from(choices).flatmap(lambda target: _plans_for(*target, max_sections))
-        for choices in targets(format, arch, PORTABLE if portable else DIALECTS)
-    )
+    dialects = PORTABLE if portable else DIALECTS
+    return for_each_target(format, arch, dialects, partial(_plans_for, most=max_sections))
+
+
+def for_each_target(
+    format: str | None,
+    arch: str | Arch | None,
+    dialects: Mapping[str, Dialect],
+    strategy: Callable[[Dialect, Arch], st.SearchStrategy[Example]],
+) -> st.SearchStrategy[Example]:
+    """Each format that fits is as likely as another, however many CPUs it has."""
+    if format is not None and format not in dialects:
+        raise InvalidValueError(f"{format!r} is not one of {', '.join(dialects)}")
+    wanted = None if arch is None else named_arch(arch)
+    options = [
+        st.sampled_from(cpus).flatmap(cache(partial(strategy, dialect)))
+        for name, dialect in dialects.items()
+        if format in (None, name)
+        and (cpus := [each for each in dialect.arches if wanted in (None, each)])
+    ]
+    if not options:
+        raise InvalidValueError(f"no such {format or 'file'} can be generated for {arch}")
+    return st.one_of(options)

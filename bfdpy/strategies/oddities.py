@@ -48,6 +48,13 @@ def _no_section_headers(binary: Binary) -> bytes:
     return header + binary.to_bytes()[len(header) :]
 
 
+def _overlay(binary: Binary) -> bytes:
+    longer = open_binary(binary.to_bytes() + b"overlay")
+    if update_checksum := getattr(longer.native, "update_checksum", None):
+        update_checksum()
+    return longer.to_bytes()
+
+
 def _import_by_ordinal(binary: Binary) -> None:
     binary.libraries.append("ordinals.dll")
 
@@ -63,7 +70,7 @@ class Oddity(NamedTuple):
     """Edits the binary, or gives the bytes that take its place."""
 
 
-# Those that edit come before those that give bytes.
+# They are applied in this order.
 _SMALL = {
     "names_not_utf8": Oddity(_OBJECTS, _names_not_utf8),
     "repeated_names": Oddity(_OBJECTS[:2], _repeated_names),
@@ -72,9 +79,7 @@ _SMALL = {
     "forwarder": Oddity(("pe image",), _forwarder),
     "stripped": Oddity(("elf image", "pe image", "macho image"), Binary.strip),
     "no_section_headers": Oddity(("elf image",), _no_section_headers),
-    "overlay": Oddity(
-        ("elf object", "elf image", "pe image"), lambda binary: binary.to_bytes() + b"overlay"
-    ),
+    "overlay": Oddity(("elf object", "elf image", "pe image"), _overlay),
 }
 _ALL = {
     "many_sections": Oddity(_OBJECTS[:2], _many_sections),

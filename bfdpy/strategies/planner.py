@@ -28,7 +28,7 @@ _SLOT = 8
 _INSTRUCTION_ALIGNMENT = 4
 _FARTHEST = 1 << 20  # Mach-O's scattered records hold less than a field does.
 _POINTER_LISTS = ("init_array", "fini_array")
-_PROGRAM = ("code", "data", "rodata", "bss")
+PROGRAM = ("code", "data", "rodata", "bss")
 
 
 class SymbolChoice(NamedTuple):
@@ -107,7 +107,7 @@ class Planner:
         )
         for symbol in () if shape.contents else choice.symbols:
             self.symbols.setdefault(symbol.name, self._definition(section, symbol))
-        if choice.selection and shape.kind in _PROGRAM:
+        if choice.selection and shape.kind in PROGRAM:
             self._add_group(name, choice.selection)
 
     def _definition(self, section: SectionPlan, choice: SymbolChoice) -> SymbolPlan:
@@ -164,7 +164,7 @@ class Planner:
 
         def fits(symbol: SymbolPlan) -> bool:
             home = self.sections.get(symbol.section or "")
-            if home and (home.kind not in _PROGRAM or not home.size):
+            if home and (home.kind not in PROGRAM or not home.size):
                 return False
             if symbol.section == ABSOLUTE:
                 return False
