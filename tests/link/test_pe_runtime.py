@@ -59,17 +59,28 @@ int main(int count, char **words) {
     printf("visits %d\n", visits);
 }
 """
+SWITCH = """
+__attribute__((noinline)) inline int pick(int n, int m) {
+    switch (n) {
+        case 0: return m + 1; case 1: return m * 3; case 2: return m - 9;
+        case 3: return m << 4; case 4: return m / 7; case 5: return ~m;
+    }
+    return 0;
+}
+"""
 THROWER = """
 #include <stdexcept>
 #include <string>
 void fail(int number) { throw std::range_error(std::to_string(number)); }
+int triple(int n, int m) { return pick(n, m); }
 """
 CATCHER = """
 #include <iostream>
 #include <vector>
 void fail(int);
+int triple(int, int);
 int main() {
-    try { fail(7); } catch (std::exception &error) { std::cout << error.what() << std::endl; }
+    try { fail(triple(1, 7)); } catch (std::exception &e) { std::cout << e.what() << std::endl; }
     try { std::vector<int>().at(1); } catch (std::out_of_range &) { std::cout << "range"; }
 }
 """
@@ -113,13 +124,14 @@ def test_a_program_and_a_dll_that_has_to_move(tmp_path):
 
 def test_an_exception_crosses_from_a_dll(tmp_path):
     """The DLL exports everything unasked, and the program imports straight from it."""
-    write(tmp_path, {"fail.cpp": THROWER, "main.cpp": CATCHER})
-    gcc(tmp_path, "-shared", "fail.cpp", "-o", "fail.dll", driver="g++")
+    twin = SWITCH + "int twin(int n, int m) { return pick(n, m); }"
+    write(tmp_path, {"fail.cpp": SWITCH + THROWER, "twin.cpp": twin, "main.cpp": CATCHER})
+    gcc(tmp_path, "-O2", "-shared", "twin.cpp", "fail.cpp", "-o", "fail.dll", driver="g++")
     flags = ("-O1", "-ffunction-sections", "-Wl,--gc-sections")
     gcc(tmp_path, *flags, "main.cpp", "fail.dll", "-o", "main.exe", driver="g++")
     runtime = Path(run(f"{MINGW}-g++", "-print-file-name=libstdc++-6.dll").strip()).parent
     printed = run("wine", tmp_path / "main.exe", env={"WINEPATH": str(runtime)})
-    assert printed.splitlines() == ["7", "range"]
+    assert printed.splitlines() == ["21", "range"]
     names = {each.name for each in pefile.PE(tmp_path / "fail.dll").DIRECTORY_ENTRY_EXPORT.symbols}
     assert b"_Z4faili" in names
     assert all(name.startswith(b"_Z") for name in names)

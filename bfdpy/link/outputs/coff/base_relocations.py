@@ -4,13 +4,18 @@ import numpy as np
 
 from bfdpy.backends.pe import constants as c
 from bfdpy.backends.pe.fixups import encode_base_relocations
+from bfdpy.codec.arrays import Array
 from bfdpy.link import diagnostics
 from bfdpy.link.job import Job
 from bfdpy.link.tables import PLACED
-from bfdpy.model.kinds import NO_ID, SectionKind
+from bfdpy.model.kinds import NO_ID, UNDEFINED, SectionKind
 
 NAME = ".reloc"
 _POINTERS = ("abs64", "got_slot")
+_REMEDY = (
+    " when the image moves: use a pointer (-fPIC), or link at a fixed address"
+    " (pie=False, --disable-reloc-section)"
+)
 
 
 class BaseRelocations:
@@ -23,18 +28,24 @@ class BaseRelocations:
         job, table, symbols = self.job, self.job.relocations, self.job.symbols
         is_inside = (symbols.section >= 0) | (symbols.section == PLACED) & (symbols.output != NO_ID)
         moves = is_inside[table.symbol]
-        narrow = [row.kind for row in job.arch.howtos if row.kind.startswith("abs")]
-        rows = (moves & job.is_kind(set(narrow) - set(_POINTERS))).nonzero()[0]
-        diagnostics.report_references(
-            job,
-            rows,
-            "the address of {} does not fit its field once the image moves: compile with -fPIC,"
-            " or link at a fixed address (pie=False, --disable-reloc-section)",
-        )
-        job.check()
+        self._check(moves)
         rows = (moves & job.is_kind(_POINTERS)).nonzero()[0]
         rvas = np.sort(job.sections.address[table.section[rows]] + table.offset[rows]) - base
         size = job.sections.size[self.section]
         data = encode_base_relocations(rvas, np.full(len(rvas), c.REL_BASED_DIR64))
         job.sections.set_contents(self.section, data)
         return bool(len(data) != size)
+
+    def _check(self, moves: Array) -> None:
+        """The loader adjusts only whole pointers."""
+        job = self.job
+        narrow = {row.kind for row in job.arch.howtos if row.kind.startswith("abs")} - {*_POINTERS}
+        is_fixed = ~moves & (job.symbols.section[job.relocations.symbol] != UNDEFINED)
+        faults = {
+            "the address of {} does not fit its field": moves & job.is_kind(narrow),
+            "the distance to the fixed address of {} changes": is_fixed
+            & job.is_kind(job.kinds_using("P")),
+        }
+        for problem, is_faulty in faults.items():
+            diagnostics.report_references(job, is_faulty.nonzero()[0], problem + _REMEDY)
+        job.check()

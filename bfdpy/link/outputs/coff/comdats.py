@@ -40,3 +40,14 @@ def tie_unwind_data(job: Job, entry_size: int) -> None:
     ]
     sections.group[targets[is_info]] = sections.group[sections.owner[sources[is_info]]]
     sections.group[sources] = sections.group[sections.owner[sources]]
+
+
+def forget_dropped_labels(job: Job) -> None:
+    """GCC puts an inline function's jump table in plain .rdata, which outlives the function."""
+    sections, table = job.sections, job.relocations
+    is_dropped = job.by_symbol(~sections.live & (sections.group != NO_ID), False)
+    rows = is_dropped[table.symbol].nonzero()[0]
+    is_label = job.symbols.binding[table.symbol[rows]] == Binding.LOCAL
+    is_kept = np.ones(table.count, np.bool_)
+    is_kept[rows[is_label & (sections.kind[table.section[rows]] == SectionKind.RODATA)]] = False
+    job.relocations = table.where(is_kept)

@@ -20,6 +20,7 @@ from bfdpy.link.script.globs import is_wildcard, matcher
 from bfdpy.link.tables import IMPORTED
 from bfdpy.model.kinds import NO_ID, SectionFlag, SectionKind, Visibility
 
+NAME = ".edata"
 # What is never exported unasked: the compilers' runtimes, start-up code and import machinery.
 _RUNTIME_ARCHIVE = re.compile(
     r"lib(gcc(_eh|_s)?|gcov|stdc\+\+|supc\+\+|c\+\+(abi)?|unwind|objc|ssp_nonshared|mingw(32|ex)"
@@ -37,7 +38,12 @@ class Exports:
         self.job, self.settings, options = job, settings, job.options
         if options.import_library is not None and not settings.name:
             raise InvalidValueError("an import library needs the image's name: pass soname=")
+        self._ready_made = job.sections.named(NAME)
         self.definitions = self._choose()
+        for id in self._ready_made[: bool(self.definitions)]:
+            job.errors.append(
+                f"{job.describe(id)} is an export directory, so name no other exports"
+            )
         self.symbols: dict[str, int] = {}
         """By the export's name. One that is not here is a forward."""
         for each in self.definitions:
@@ -53,12 +59,13 @@ class Exports:
 
     def _choose(self) -> list[Definition]:
         options, named = self.job.options, self.settings.exports
+        is_automatic = self.settings.is_dll and options.auto_export
         if options.exports is not None:
             is_listed = _matcher(options.exports)
             named = [each for each in named if is_listed(each.name)]
             named += [self._plain(name) for name in options.exports if not is_wildcard(name)]
             named += [self._plain(name) for name in self._automatic() if is_listed(name)]
-        elif options.export_all or (self.settings.is_dll and options.auto_export and not named):
+        elif options.export_all or (is_automatic and not named and not len(self._ready_made)):
             named = [*named, *map(self._plain, self._automatic())]
         is_excluded, chosen = _matcher(options.unexported), dict[str, Definition]()
         for each in named:
@@ -130,7 +137,7 @@ class Exports:
         job.check()
         if self.definitions:
             size = len(self._encode(0, dict.fromkeys(self.symbols, 0)))
-            self.section = job.add_section(".edata", SectionKind.RODATA, size, alignment=4)
+            self.section = job.add_section(NAME, SectionKind.RODATA, size, alignment=4)
 
     def _encode(self, rva: int, targets: dict[str, int]) -> bytearray:
         area = Area(rva)

@@ -36,12 +36,11 @@ def headers_size(job: Job) -> int:
 def encode_image(
     job: Job,
     fields: dict[str, int],
-    added_bits: Mapping[OutputSection, int],
+    bits: Mapping[OutputSection, int],
     origins: dict[str, int],
 ) -> bytes:
     """`fields` are the headers' fields that do not follow from the layout."""
     base, names, end, table = fields["ImageBase"], NameWriter(), job.header_size, b""
-    bits = {output: _bits(output) | added_bits[output] for output in job.outputs}
     for output in job.outputs:
         output.file_offset = end * output.has_bytes
         end += _stored_size(output)
@@ -63,7 +62,7 @@ def encode_image(
     return bytes(image)
 
 
-def _bits(output: OutputSection) -> int:
+def usual_bits(output: OutputSection) -> int:
     flags = frozenset() if output.name == base_relocations.NAME else output.flags
     return bits_for(output.name, SectionKind.DATA if output.has_bytes else SectionKind.BSS, flags)
 

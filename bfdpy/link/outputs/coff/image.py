@@ -145,6 +145,9 @@ class PeImage(CoffOutput, ImageOutput):
             *(job.globals[n] for n in names if n in job.globals),
         ]
 
+    def relax(self) -> None:
+        comdats.forget_dropped_labels(self.job)
+
     def synthesize(self) -> None:
         job = self.job
         if job.is_kind(job.kinds_using("G", "GOT")).any():  # Only code from other formats.
@@ -191,10 +194,10 @@ class PeImage(CoffOutput, ImageOutput):
         origins = {"IMAGE": base}
         if self.got is not None:
             origins["GOT"] = int(job.sections.address[self.got])
-        added_bits = {
-            output: bits | settings.section_bits.get(output.name, 0)
-            for output, bits in self.layout.loader_bits.items()
+        bits = {
+            output: settings.amended_bits(output.name, file.usual_bits(output) | loader_bits)
+            for output, loader_bits in self.layout.loader_bits.items()
         }
-        image = file.encode_image(job, fields, added_bits, origins)
+        image = file.encode_image(job, fields, bits, origins)
         self.exports.save_import_library()
         return Binary(ImageFile(Source(image, "<linked>")))

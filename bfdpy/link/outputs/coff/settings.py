@@ -46,6 +46,7 @@ _ATTRIBUTES = {
     **dict.fromkeys(("S", "SHARED"), c.SCN_MEM_SHARED),
     "D": c.SCN_MEM_DISCARDABLE,
 }
+_PERMISSIONS = c.SCN_MEM_READ | c.SCN_MEM_WRITE | c.SCN_MEM_EXECUTE
 _NUMBER = re.compile(r"0[xX][0-9a-fA-F]{1,16}|[0-9]{1,19}")
 # The model has read the first two. The others ask for libraries, checks or savings.
 # fmt: off
@@ -67,7 +68,7 @@ class Settings:
         self.included: list[str] = []
         self.alternates: dict[str, str] = {}
         """What a name means if nothing defines it."""
-        self.section_bits: dict[str, int] = {}
+        self._section_bits: dict[str, int] = {}
         self._fields: dict[str, int] = {}
         subsystem = options.subsystem
         if not isinstance(subsystem, int) and subsystem not in SUBSYSTEMS:
@@ -97,6 +98,11 @@ class Settings:
             fields["Characteristics"] |= c.FILE_RELOCS_STRIPPED
             fields["DllCharacteristics"] &= ~(DllFlag.DYNAMIC_BASE | DllFlag.HIGH_ENTROPY_VA)
         return fields | {"Subsystem": self.subsystem, "ImageBase": self.base}
+
+    def amended_bits(self, section: str, bits: int) -> int:
+        """Permissions that are named take the place of the inputs'."""
+        named = self._section_bits.get(section, 0)
+        return (bits & ~_PERMISSIONS if named & _PERMISSIONS else bits) | named
 
     def _read_def_file(self, path: str) -> None:
         try:
@@ -147,4 +153,4 @@ class Settings:
             if word.upper() not in _ATTRIBUTES:
                 raise LinkError(f"{file}: a section cannot be given the attribute {word!r}")
             name = section.strip('"')
-            self.section_bits[name] = self.section_bits.get(name, 0) | _ATTRIBUTES[word.upper()]
+            self._section_bits[name] = self._section_bits.get(name, 0) | _ATTRIBUTES[word.upper()]
