@@ -1,7 +1,7 @@
 """The relocations of an object's sections, and edits to them."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -52,7 +52,8 @@ class MachORelocations(RelocationTable):
     pair_value = Constant(0)
 
     def __init__(self, file: "MachOFile") -> None:
-        super().__init__(file)
+        empty: dict[str, Any] = dict.fromkeys(Rows._fields, np.arange(0))  # So they grow as arrays.
+        super().__init__(file, **empty)
         self.family = types.FAMILIES.get(file.header.cputype, types.UNKNOWN_FAMILY)
         self.edited_sections: set[int] = set()
         if not file.section_table.records["nreloc"].any():
