@@ -98,6 +98,12 @@ def test_main_may_come_from_a_universal_archive(folder):
     assert bfdpy.open_binary("program").native.signature.identifier == "program"
 
 
+@pytest.mark.parametrize("options", [{"rpaths": ["a\0b"]}, {"aliases": ["_a"]}, {"address": 1}])
+def test_bad_options_are_refused(folder, options):
+    with pytest.raises(bfdpy.InvalidValueError):
+        bfdpy.link(["hello.o", "libSystem.tbd"], **options)
+
+
 def test_yaml_is_imported_only_for_a_stub(folder):
     code = "import bfdpy, sys; bfdpy.link(['hello.o'], allow_undefined=True); print(*sys.modules)"
     assert "yaml" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -1,10 +1,13 @@
 """Mach-O outputs."""
 
+from collections.abc import Mapping
+
 from bfdpy.errors import InvalidValueError, UnsupportedError
 from bfdpy.link.job import Job
 from bfdpy.link.options import refuse_options
 from bfdpy.link.outputs import Output
 from bfdpy.link.outputs.macho.inputs import MachOOutput
+from bfdpy.model import checks
 
 _NEVER = "scripts definitions section_starts page_size executable_stack target2 memory_report"
 _NOT_FOR = {
@@ -39,5 +42,17 @@ def _check_options(job: Job) -> None:
     page_size = CPUS[job.arch.name].page_size
     if (options.address or 0) % page_size or options.stack_size % page_size:
         raise InvalidValueError(f"address and stack_size have to be multiples of {page_size:#x}")
-    if (options.address or 0) >> 62 or not 0 <= options.header_padding <= _LARGEST_PADDING:
+    if (options.address or 0) >> 62 or checks.unsigned(options.header_padding) > _LARGEST_PADDING:
         raise InvalidValueError("the address or the header's padding is out of range")
+    if not isinstance(options.aliases, Mapping):
+        raise InvalidValueError("aliases takes a mapping of new names to existing ones")
+    paths = (
+        *options.rpaths,
+        options.soname or "",
+        options.interpreter or "",
+        options.identifier or "",
+    )
+    listed = (*(options.exports or ()), *options.unexported, *options.reexported_symbols)
+    for text in (*paths, *listed, *options.aliases, *options.aliases.values()):
+        if not isinstance(text, str) or "\0" in text:
+            raise InvalidValueError(f"a name or path has to be text without NULs, not {text!r}")

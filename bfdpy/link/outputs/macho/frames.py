@@ -6,7 +6,7 @@ import numpy as np
 
 from bfdpy.backends.macho.file import MachOFile
 from bfdpy.backends.macho.references import bare_pointers
-from bfdpy.codec.arrays import Array, Buffer
+from bfdpy.codec.arrays import Array, Buffer, groups
 from bfdpy.codec.schema import layout
 from bfdpy.convert.compact_unwind import ENTRY
 from bfdpy.link import eh_frame
@@ -18,6 +18,8 @@ from bfdpy.model.kinds import NO_ID, Binding
 MODE_MASK = 0x0F000000
 _COMPACT, _DWARF = "__LD,__compact_unwind", "__TEXT,__eh_frame"
 _WORD = 4
+_PC_RANGE = 4
+"""In words, from the start of an FDE."""
 
 
 class Entries(NamedTuple):
@@ -45,13 +47,13 @@ def admit_frames(job: Job, objects: Objects, dwarf_mode: int) -> Entries:
         rows = targets.nonzero()[0]
         cells = {"section": homes[rows], "offset": offsets[rows], "symbol": targets[rows]}
         job.relocations.append(len(rows), howto=job.arch.howto_index["none"], **cells)
-    counts = np.bincount(sections.file[homes], minlength=len(job.objects))
+    lengths = {file: entries.length[rows].tolist() for file, rows in groups(sections.file[homes])}
     is_all_compact = np.ones(len(job.objects), np.bool_)
     is_all_compact[sections.file[_deferring(job, dwarf_mode)]] = False
     for id in (sections.name == _DWARF).nonzero()[0].tolist():
         file = sections.file[id]
-        if is_all_compact[file] and _count_fdes(sections.contents([id])[0]) <= counts[file]:
-            sections.live[id] = False
+        if is_all_compact[file] and _fde_lengths(sections.contents([id])[0]) == lengths.get(file):
+            sections.live[id] = False  # It only repeats the compact entries, one for one.
         else:
             sections.name[id] = eh_frame.NAME
             _relocate_pointers(job, objects.files[file], objects.first_sections[file])
@@ -105,12 +107,14 @@ def _compact_entries(job: Job) -> Entries:
     return entries.take(symbols.section[function] >= 0)
 
 
-def _count_fdes(data: Buffer) -> int:
-    at = count = 0
-    while length := int.from_bytes(data[at : at + _WORD], "little"):
-        count += any(data[at + _WORD : at + 2 * _WORD])
-        at += _WORD + length
-    return count
+def _fde_lengths(data: Buffer) -> list[int]:
+    """Of the functions, if addresses take 8 bytes as they do from Apple's assemblers."""
+    cells, at, lengths = np.frombuffer(data, "<u4", len(data) // _WORD).tolist(), 0, []
+    while at + _PC_RANGE < len(cells) and cells[at]:
+        if cells[at + 1]:
+            lengths.append(cells[at + _PC_RANGE])
+        at += 1 + cells[at] // _WORD
+    return lengths
 
 
 def _relocate_pointers(job: Job, file: MachOFile, first: int) -> None:

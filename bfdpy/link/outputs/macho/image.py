@@ -69,6 +69,8 @@ class MachOImage(MachOOutput, ImageOutput):
         sections.live &= sections.having(SectionFlag.ALLOC)
         bits = self.objects.section_flags
         sections.alignment[bits & c.SECTION_TYPE == c.S_THREAD_LOCAL_VARIABLES] = WORD
+        # Nothing refers to these: they are needed if what they refer to is.
+        sections.keep |= bits & c.S_ATTR_LIVE_SUPPORT != 0
         self.section_flags = dict(zip(sections.name.tolist(), bits.tolist(), strict=True))
         self.section_flags |= SECTION_FLAGS
         infos = sections.named(f"__DATA,{_IMAGE_INFO}")

@@ -29,7 +29,7 @@ def ascending(values: Array) -> Array:
 def are_among(values: Array, others: Array) -> Array:
     """As `np.isin`, which is built on `np.unique`."""
     others = np.sort(others)
-    return others.searchsorted(values) != others.searchsorted(values, "right")
+    return others.searchsorted(values) != others.searchsorted(values, "right")  # type: ignore[no-any-return]
 
 
 def labels(job: Job, sections: Array, offsets: Array) -> Array:

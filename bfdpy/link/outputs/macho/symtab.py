@@ -33,7 +33,7 @@ def _are_names(job: Job) -> Array:
 def functions(job: Job) -> Array:
     sections = job.sections
     sizes = job.by_symbol(sections.size * (sections.live & (sections.kind == SectionKind.CODE)), 0)
-    return (_are_names(job) & (sizes > 0) & (job.symbols.offset < sizes)).nonzero()[0]  # type: ignore[no-any-return]
+    return (_are_names(job) & (sizes > 0) & (job.symbols.offset < sizes)).nonzero()[0]
 
 
 def encode_function_starts(addresses: Array, base: int) -> bytes:
