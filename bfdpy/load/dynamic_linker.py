@@ -61,7 +61,7 @@ class DynamicLinker:
     def _map(self, images: Sequence[Dependency], given: Mapping[Dependency, int]) -> None:
         runs = (run for image in (*self.modules, *images) for run in page_runs(image))
         total = sum(run.stop - run.start for run in runs)
-        self.system.main.image.source.check_limit("expanded_bytes", total, 0, "size in memory")
+        self.system.main.image.source.check_limit("memory_bytes", total, 0, "size in memory")
         bases = place(images, given, self.occupied)
         self.modules |= {image: Module(image, bases[image]) for image in images}
 

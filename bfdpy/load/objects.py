@@ -18,7 +18,7 @@ from bfdpy.load.space import AddressSpace
 from bfdpy.load.supply import Supply
 from bfdpy.model.binary import Binary
 from bfdpy.model.document import Document
-from bfdpy.model.kinds import Binding
+from bfdpy.model.kinds import Binding, FileKind
 from bfdpy.model.loading import PAGE, Key, Lookup, Reference
 
 _SPARE = 0x10_0000  # Between the image and its placeholders, for stubs that a trial link lacks.
@@ -40,9 +40,9 @@ def load_objects(
     if base % PAGE:
         raise InvalidValueError(f"the base {base:#x} is not a multiple of the page size, {PAGE:#x}")
     inputs = [each if isinstance(each, Document | Input) else api.open(each) for each in inputs]
-    objects = [each for each in inputs if isinstance(each, Binary)]
+    objects = [each for each in inputs if isinstance(each, Binary) and each.kind == FileKind.OBJECT]
     if not objects:
-        raise InvalidValueError("the list has no object to load")
+        raise InvalidValueError("the list has no object; give a program or library by itself")
     job = _Job(inputs, objects, options, base, supply)
     main = systems.first_image(job.link(), options)
     main.name = objects[0].name

@@ -18,7 +18,7 @@ class Root:
     def __init__(self, top: str, ignores_case: bool) -> None:
         if not os.path.isdir(top):
             raise InvalidValueError(f"the root {top!r} is not a folder")
-        self._given, self._top = os.path.abspath(top), os.path.realpath(top)
+        self._top = os.path.realpath(top)
         self.is_host = os.path.dirname(self._top) == self._top
         self._ignores_case = ignores_case
         self._listings: dict[str, dict[str, str]] = {}
@@ -26,9 +26,11 @@ class Root:
     def inside(self, host_path: str) -> str | None:
         """The target's spelling of a path of this machine, or None if that lies elsewhere."""
         path = PurePath(os.path.join(os.getcwd(), host_path))
-        for top in (self._given, self._top):
-            if path.is_relative_to(top):
-                return posixpath.join("/", *path.relative_to(top).parts)
+        # This machine follows the links and dots up to the root, and the target those within it.
+        for start in (*reversed(path.parents), path):
+            if (real := PurePath(os.path.realpath(start))).is_relative_to(self._top):
+                parts = (*real.relative_to(self._top).parts, *path.relative_to(start).parts)
+                return posixpath.join("/", *parts)
         return None
 
     def given(self, path: str) -> str:

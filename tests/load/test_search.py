@@ -137,6 +137,23 @@ def test_nothing_leads_out_of_the_root(format, tmp_path):
         bfdpy.dependencies(root / "lib/absolute.so", root)
     stranger = stub(outside / "main", format, ["secret.so"], [anchor] if anchor else [])
     assert bfdpy.dependencies(stranger, root)[0].is_missing
+    assert "no such file within the root" in libraries["secret.so"].explanation
+
+
+def test_other_spellings_of_a_file_in_the_root(tmp_path, monkeypatch):
+    stub(tmp_path / "root/bin/a.so", "elf")
+    stub(tmp_path / "root/bin/main", "elf", ["a.so"], ["$ORIGIN"])
+    stub(tmp_path / "work/bin/main", "elf", ["other.so"])
+    (tmp_path / "work/short").symlink_to("../root/bin")
+    monkeypatch.chdir(tmp_path / "work")
+    for path in ("../root/bin/main", "short/main", "/bin/main"):
+        assert found(bfdpy.dependencies(path, "../root"), tmp_path) == {"a.so": "root/bin/a.so"}
+    assert bfdpy.dependencies("bin/main", "../root").names() == ["other.so"]
+
+
+def test_a_list_needs_an_object(tmp_path):
+    with pytest.raises(bfdpy.InvalidValueError, match="by itself"):
+        bfdpy.load([stub(tmp_path / "a.so", "elf")])
 
 
 def test_musl(tmp_path):

@@ -148,7 +148,7 @@ def test_memory_and_refusals(tmp_path):
 
 @pytest.mark.parametrize("format", ["elf", "pe", "macho", "chained"])
 def test_damage_gives_only_our_errors(format, tmp_path, monkeypatch):
-    monkeypatch.setattr(bfdpy.limits, "expanded_bytes", 1 << 22)
+    monkeypatch.setattr(bfdpy.limits, "memory_bytes", 1 << 22)
     source = CALLER + "static int n, *p = &n; EXPORT int **q = &p;"
     if format != "pe":
         source += "__thread int t; __attribute__((constructor)) void start(void) { t++; }"

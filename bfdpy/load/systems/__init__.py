@@ -62,9 +62,9 @@ def first_image(source: Any, options: Options) -> Dependency:
 
 
 def _open_path(given: str, root: Root) -> tuple[Document, str | None, str | None]:
-    """A path that is not under the root may be the target's spelling, or else a file outside."""
+    """An absolute path outside the root may be the target's spelling of one within it."""
     place = root.inside(given)
-    if place is None and root.file(given):
+    if place is None and given.startswith("/") and root.file(given):
         place = given
     path = given if place is None or root.is_host else root.host_path(place)
     if path is None:

@@ -192,10 +192,11 @@ class System(ABC):
 
     def search(self, name: str, user: Dependency, places: Iterable[Place]) -> Dependency:
         library = Dependency(name, user)
+        absence = "no such file" if self.root.is_host else "no such file within the root"
         for place in places:
             path = None if place.obstacle else self.root.file(place.path)
             if path is None:
-                library.tried.append(Attempt(*place[:2], place.obstacle or "no such file"))
+                library.tried.append(Attempt(*place[:2], place.obstacle or absence))
                 continue
             if same := self._known.get(_identity(path)):
                 self.remember(same, name)
