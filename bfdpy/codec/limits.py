@@ -1,24 +1,41 @@
 """Ceilings on work that a file's size does not bound."""
 
+from dataclasses import dataclass
 
+_RATIOS = {
+    "expanded_bytes": "bytes_per_byte",
+    "memory_bytes": "bytes_per_byte",
+    "name_bytes": "bytes_per_byte",
+    "items": "items_per_byte",
+}
+
+
+@dataclass(slots=True)
 class Limits:
     """Each is far above what real files need. Assign to `bfdpy.limits.<name>` to change one."""
 
-    __slots__ = ("depth", "expanded_bytes", "gap_bytes", "items", "name_bytes", "searches")
+    expanded_bytes: int = 64 << 20
+    """Decompressed data, or padding and zero-fill that has to be written out."""
+    memory_bytes: int = 256 << 20
+    """A loaded image with its bss, or the zeros that one call asks for."""
+    name_bytes: int = 16 << 20
+    """The names of one table, added up. Names can share bytes in the file."""
+    bytes_per_byte: int = 32
+    """What each byte of the input adds to those three."""
+    items: int = 1 << 16
+    """Rows that one packed stream (opcodes, RELR, chains) may expand to."""
+    items_per_byte: int = 1
+    gap_bytes: int = 256 << 20
+    """The zeros between the parts of an image that is converted to raw binary."""
+    searches: int = 250_000
+    """The libraries that one image needs, times the folders that they may be in."""
+    depth: int = 16
+    """Containers within containers, and directories within directories."""
 
-    def __init__(self) -> None:
-        self.expanded_bytes = 2 << 30
-        """One decompressed section, or one run of zero-fill that has to be materialised."""
-        self.gap_bytes = 256 << 20
-        """The zeros between the parts of an image that is converted to raw binary."""
-        self.items = 8_000_000
-        """Rows that one packed stream (opcodes, RELR, a trie) may expand to."""
-        self.name_bytes = 512 << 20
-        """The names of one table, added up. Names can share bytes in the file."""
-        self.searches = 250_000
-        """The libraries that one image needs, times the folders that they may be in."""
-        self.depth = 16
-        """Containers within containers, and directories within directories."""
+    def allowance(self, limit: str, input_size: int) -> int:
+        """What a limit comes to for an input of that many bytes."""
+        ratio = getattr(self, _RATIOS[limit]) if limit in _RATIOS else 0
+        return int(getattr(self, limit) + ratio * input_size)
 
 
 limits = Limits()
