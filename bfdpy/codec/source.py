@@ -23,13 +23,15 @@ class Source:
     into the error if the read is out of bounds.
     """
 
-    __slots__ = ("backing", "depth", "mode", "name", "path", "size", "start")
+    __slots__ = ("backing", "depth", "file_size", "mode", "name", "path", "size", "start")
 
     def __init__(self, data: bytes | LargeFile, name: str = "<bytes>") -> None:
         self.backing = data
         self.name = name
         self.start = 0
         self.size = len(data) if isinstance(data, bytes) else data.status.st_size
+        self.file_size = self.size
+        """That of the file or member which this is a part of. Limits grow with it."""
         self.path: str | None = None
         """Where the file is, unless this is a buffer or a part of a file."""
         self.mode: int | None = None
@@ -60,10 +62,15 @@ class Source:
             problem = f"{size:#x} bytes from here do not lie within the {self.size:#x} there are"
             raise self.error(problem, offset, field, size if 0 <= offset <= self.size else offset)
 
-    def check_limit(self, limit: str, amount: int, offset: int, field: str) -> None:
-        """Refuse an `amount` above `limits.<limit>`."""
-        if amount > getattr(limits, limit):
-            problem = f"more than bfdpy.limits.{limit} ({getattr(limits, limit)}) allows"
+    def allowance(self, limit: str) -> int:
+        return limits.allowance(limit, self.file_size)
+
+    def check_limit(
+        self, limit: str, amount: int, offset: int, field: str, other_bytes: int = 0
+    ) -> None:
+        """Refuse an `amount` above what `limits.<limit>` allows this file and any other inputs."""
+        if amount > (most := limits.allowance(limit, self.file_size + other_bytes)):
+            problem = f"more than the {most} that bfdpy.limits.{limit} allows"
             raise LimitError(problem, self.name, offset, field, amount)
 
     def view(self, offset: int, size: int, field: str) -> Buffer:
@@ -94,6 +101,7 @@ class Source:
         self.check(offset, size, field)
         part = Source(self.backing, name or self.name)
         part.start, part.size = self.start + offset, size
+        part.file_size = self.file_size if name is None else size
         part.depth = self.depth + (name is not None)
         self.check_limit("depth", part.depth, offset, field)
         return part

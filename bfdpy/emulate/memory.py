@@ -43,8 +43,8 @@ class Memory:
 
     def map(self, size: int, permissions: str = "rw-") -> range:
         """New pages, with an unmapped one on either side."""
-        if size > limits.expanded_bytes:
-            raise LimitError(f"{size:#x} bytes are more than bfdpy.limits.expanded_bytes allows")
+        if size > limits.memory_bytes:
+            raise LimitError(f"{size:#x} bytes are more than bfdpy.limits.memory_bytes allows")
         size = align_up(size, PAGE)
         start = free_address(size + 2 * PAGE, PAGE, self._taken, self.space.arch.bits)
         self._taken.append(range(start, start + size + 2 * PAGE))
@@ -65,7 +65,7 @@ class Memory:
         return address
 
     def read(self, address: int, size: int) -> bytes:
-        if checks.unsigned(size) <= limits.expanded_bytes:
+        if checks.unsigned(size) <= limits.memory_bytes:
             with suppress(unicorn.UcError):
                 return bytes(self.unicorn.mem_read(checks.unsigned(address), size))
         raise EmulationError(f"cannot read {size} bytes at {self.describe(address)}")

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from bfdpy.codec.arrays import Array
-from bfdpy.codec.limits import limits
 from bfdpy.errors import RelocationError
 from bfdpy.link.diagnostics import describe_site
 from bfdpy.link.job import Job
@@ -22,7 +21,7 @@ _LISTS_ENDED_BY_ZERO = (".debug_loc", ".debug_ranges")
 
 
 def new_image(job: Job, size: int) -> bytearray:
-    if size - sum(each.binary.source.size for each in job.objects) > limits.expanded_bytes:
+    if size > job.allowed_bytes():
         job.errors.append(f"the output would take {size:#x} bytes; see bfdpy.limits.expanded_bytes")
         job.check()
     return bytearray(size)

@@ -6,7 +6,6 @@ from itertools import chain, pairwise, starmap
 import numpy as np
 
 from bfdpy.codec.arrays import Array
-from bfdpy.codec.limits import limits
 from bfdpy.link.job import Group, Job
 from bfdpy.link.outputs import Output
 from bfdpy.link.selection import Chosen
@@ -109,10 +108,14 @@ def _find_contents(job: Job, sections: Sections, file_sizes: Array) -> None:
     sections.buffer = np.where(has_bytes, files[sections.file], None)  # type: ignore[call-overload]
     is_span = (file_sizes == sections.size) & ~sections.having(SectionFlag.COMPRESSED)
     is_span &= (sections.start >= 0) & (sections.start <= ends - sections.size)
+    most = job.allowed_bytes()
+    if sections.size[has_bytes & ~is_span].sum(dtype=float) > most:
+        job.errors.append("the sections expand to more than bfdpy.limits.expanded_bytes allows")
+        job.check()
     for id in (has_bytes & ~is_span).nonzero()[0].tolist():
         table = job.objects[sections.file[id]].binary.native.section_table
         sections.set_contents(id, table.data(sections.native_id[id]))
-    for id in (sections.live & (sections.size > limits.expanded_bytes)).nonzero()[0].tolist():
+    for id in (sections.live & (sections.size > most)).nonzero()[0].tolist():
         if sections.kind[id] not in ZERO_FILLED:
             job.errors.append(f"{job.describe(id)} is larger than bfdpy.limits.expanded_bytes")
 

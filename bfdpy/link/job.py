@@ -9,6 +9,7 @@ from bfdpy.arch import Arch
 from bfdpy.arch.linking import Linking, linking_for
 from bfdpy.codec.arrays import Array, Buffer
 from bfdpy.codec.lazy import lazy
+from bfdpy.codec.limits import limits
 from bfdpy.errors import LinkError
 from bfdpy.link.layout import OutputSection, Segment
 from bfdpy.link.options import Input, Options
@@ -192,6 +193,11 @@ class Job:
         within = "" if offset is None else f"+{offset:#x}"
         file = self.file_name(self.sections.file[section])
         return f"{file}:({self.sections.name[section]}{within})"
+
+    def allowed_bytes(self) -> int:
+        """What `limits.expanded_bytes` lets the objects grow to."""
+        size = sum(each.binary.source.size for each in self.objects)
+        return limits.allowance("expanded_bytes", size)
 
     def check(self) -> None:
         """Stop if there have been errors."""

@@ -59,9 +59,10 @@ class DynamicLinker:
         self.initialization_order += order
 
     def _map(self, images: Sequence[Dependency], given: Mapping[Dependency, int]) -> None:
-        runs = (run for image in (*self.modules, *images) for run in page_runs(image))
-        total = sum(run.stop - run.start for run in runs)
-        self.system.main.image.source.check_limit("memory_bytes", total, 0, "size in memory")
+        every, main = (*self.modules, *images), self.system.main
+        total = sum(run.stop - run.start for image in every for run in page_runs(image))
+        others = sum(each.image.source.size for each in every if each is not main)
+        main.image.source.check_limit("memory_bytes", total, 0, "size in memory", others)
         bases = place(images, given, self.occupied)
         self.modules |= {image: Module(image, bases[image]) for image in images}
 

@@ -152,11 +152,11 @@ class Binary(Document):
         address, size = checks.unsigned(address), checks.unsigned(size)
         if not self.segments:
             section, offset = self._in_section(address, size)
-            self.source.check_limit("expanded_bytes", size, 0, "size to read")
+            self.source.check_limit("memory_bytes", size, 0, "size to read")
             return section.data[offset : offset + size].ljust(size, b"\0")
         spans = list(file_spans(self.native.segment_table, address, size))
         zeros = sum(length for offset, length in spans if offset is None)
-        self.source.check_limit("expanded_bytes", zeros, 0, "size to read")
+        self.source.check_limit("memory_bytes", zeros, 0, "size to read")
         return b"".join(
             bytes(length) if at is None else self.native.read_span(at, length, "segment contents")
             for at, length in spans

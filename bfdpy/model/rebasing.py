@@ -59,7 +59,7 @@ class Memory:
             base = binary.base_address + slide
             raise InvalidValueError(f"at {base:#x}, {binary.name} leaves the address space")
         sizes = [run.stop - run.start for run in runs]
-        binary.source.check_limit("expanded_bytes", sum(sizes), 0, "size in memory")
+        binary.source.check_limit("memory_bytes", sum(sizes), 0, "size in memory")
         self.binary, self.runs, self.slide = binary, runs, slide
         self.data = bytearray(sum(sizes))
         self._starts = np.array([run.start for run in runs], np.uint64)

@@ -169,8 +169,8 @@ def _check_zeros(kind: SectionKind, data: bytes) -> None:
 
 
 def _padded(data: bytes, size: int) -> bytes:
-    if size - len(data) > limits.expanded_bytes:
-        raise InvalidValueError(f"{size:#x} bytes are more than bfdpy.limits.expanded_bytes allows")
+    if size - len(data) > limits.memory_bytes:
+        raise InvalidValueError(f"{size:#x} bytes are more than bfdpy.limits.memory_bytes allows")
     return data.ljust(size, b"\0")
 
 

@@ -9,7 +9,6 @@ from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho import schemas
 from bfdpy.backends.macho.opcodes import Target
 from bfdpy.codec.arrays import Array, align_up
-from bfdpy.codec.limits import limits
 from bfdpy.codec.schema import Record, Schema, layout, pack, pack_rows
 from bfdpy.codec.source import Source
 from bfdpy.codec.strings import StringTable, StringTableBuilder
@@ -114,11 +113,13 @@ def _names(source: Source, header: Record) -> StringTable:
     pool = source.read(at, source.size - at, "symbols_offset")
     if header.symbols_format:
         try:
-            pool = zlib.decompressobj().decompress(pool, limits.name_bytes + 1)
+            pool = zlib.decompressobj().decompress(pool, source.allowance("name_bytes") + 1)
         except zlib.error as error:
             raise source.error(str(error), at, "symbols_format", header.symbols_format) from None
         source.check_limit("name_bytes", len(pool), at, "symbols_format")
-    return StringTable(Source(pool, source.name), 0, len(pool), "symbols_offset")
+    expanded = Source(pool, source.name)
+    expanded.file_size = source.file_size
+    return StringTable(expanded, 0, len(pool), "symbols_offset")
 
 
 def encode_chains(chains: Chains) -> bytes:

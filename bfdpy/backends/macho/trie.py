@@ -8,7 +8,6 @@ from bfdpy.backends.macho import constants as c
 from bfdpy.codec import strings
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.leb128 import Cursor, uleb, uleb_sizes, ulebs
-from bfdpy.codec.limits import limits
 from bfdpy.codec.source import Source
 
 _HAS_MORE = c.EXPORT_SYMBOL_FLAGS_REEXPORT | c.EXPORT_SYMBOL_FLAGS_STUB_AND_RESOLVER
@@ -29,7 +28,7 @@ class Trie(NamedTuple):
 def decode_trie(source: Source, offset: int, size: int) -> Trie:
     cursor = Cursor(source, offset, size, "export trie")
     try:
-        trie = _walk(cursor)
+        trie = _walk(cursor, source.allowance("name_bytes"))
     except (IndexError, ValueError):
         raise cursor.error("a node runs past the end") from None
     if max(trie.values, default=0) >> 64:
@@ -39,19 +38,19 @@ def decode_trie(source: Source, offset: int, size: int) -> Trie:
     return trie
 
 
-def _walk(cursor: Cursor) -> Trie:
+def _walk(cursor: Cursor, most_bytes: int) -> Trie:
     """Short numbers are decoded in line, since this loop is most of the cost of listing exports."""
     data = cursor.data
     text = data.decode("latin-1")
     find = text.index
     trie = names, all_flags, values, extras = Trie([], [], [], {})
-    seen, budget = bytearray(len(data)), limits.name_bytes
+    seen, budget = bytearray(len(data)), most_bytes
     pending = [(0, "")] if data else []
     while pending:
         at, name = pending.pop()
         budget -= len(name)
         if seen[at] or budget < 0:
-            cursor.check_limit("name_bytes", limits.name_bytes - budget)
+            cursor.check_limit("name_bytes", most_bytes - budget)
             raise cursor.error("a node is reached twice", at)
         seen[at] = 1
         size = data[at]

@@ -7,7 +7,6 @@ import numpy as np
 
 from bfdpy.codec import strings
 from bfdpy.codec.arrays import Array
-from bfdpy.codec.limits import limits
 from bfdpy.link.job import Job
 from bfdpy.link.layout import Layout, OutputSection
 from bfdpy.link.script.blocks import Block, Item, Step, new_block
@@ -162,11 +161,12 @@ class Scripted:
         return not self._script.regions or Call("SIZEOF_HEADERS", ()) in every
 
     def _oversized(self, job: Job) -> Iterator[str]:
+        most = job.allowed_bytes()
         for block in self._blocks:
             output, where = block.output, f"{block.description.place}: section {block.output.name}"
             if max(output.address, output.stored_at) + output.size > 1 << job.arch.bits:
                 yield f"{where} ends beyond the address space"
-            elif output.has_bytes and output.size > limits.expanded_bytes:
+            elif output.has_bytes and output.size > most:
                 yield f"{where} is larger than bfdpy.limits.expanded_bytes allows"
 
 
