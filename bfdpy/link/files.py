@@ -82,7 +82,7 @@ def _open_all(
 
 def _open(input: Input, options: Options, depth: int) -> Binary | Archive | list[Input]:
     """A file in no binary format is a script that names further inputs."""
-    document = input.source
+    document = in_memory(input.source) if isinstance(input.source, Member) else input.source
     if not isinstance(document, Document):
         if isinstance(document, str | os.PathLike):
             source = Source.from_path(_find(input, os.fsdecode(document), options, depth > 0))

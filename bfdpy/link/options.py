@@ -10,12 +10,13 @@ from bfdpy.errors import InvalidValueError
 from bfdpy.model import checks
 from bfdpy.model.binary import Binary
 from bfdpy.model.document import Document
+from bfdpy.model.members import Member
 
 if TYPE_CHECKING:
     from bfdpy.link.script.versions import Version
 
 Path = str | os.PathLike[str]
-Linkable = Path | Buffer | Document
+Linkable = Path | Buffer | Document | Member
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,12 @@ class Options:
     init: str = "_init"
     fini: str = "_fini"
     """What the loader calls first and last, if they exist."""
+    writable_code: bool = False
+    """Code and data share writable segments."""
+    compress_debug: str | None = None
+    """Compress the debug sections, with "zlib" or "zstd"."""
+    fix_cortex_a53_843419: bool = False
+    """Break up the AArch64 sequences that this erratum affects."""
 
     # Only PE has these.
     def_files: Sequence[Path] = ()
@@ -174,16 +181,19 @@ class Options:
 _CHOICES = {
     "strip": (None, "debug", "all"),
     "symbolic": (None, "functions", "all"),
+    "compress_debug": (None, "zlib", "zstd"),
     "hash_style": ("gnu", "sysv", "both"),
     "target2": ("got-rel", "rel", "abs"),
     "build_id": (False, True, "sha1", "md5", "sha256"),
 }
 _LISTS = {each.name for each in fields(Options) if "Sequence" in str(each.type)}
+_MAPPINGS = ("section_starts", "header_fields", "aliases")
 
 
 _ONLY = {
     "elf": "version_scripts versions dynamic_lists dynamic_symbols symbolic check_libraries"
-    " text_relocations hash_style rpaths_inherited loader_flags init fini",
+    " text_relocations hash_style rpaths_inherited loader_flags init fini writable_code"
+    " compress_debug fix_cortex_a53_843419",
     "coff": "def_files auto_export auto_import import_library subsystem header_fields",
     "macho": "bundle platform minimum_os sdk_version current_version compatibility_version"
     " dynamic_lookups aliases reexported_symbols header_padding sign identifier",
@@ -206,14 +216,18 @@ def checked_options(given: dict[str, Any]) -> Options:
     for name, value in given.items():
         if name not in known:
             raise InvalidValueError(f"link has no option {name!r}; there are {', '.join(known)}")
-        if name in _LISTS and isinstance(value, str | os.PathLike):
-            raise InvalidValueError(f"{name} takes a list, not one string")
+        if name in _LISTS and (name, value) != ("exports", None):
+            given = given | {name: _checked_list(name, value)}
+        elif name in _MAPPINGS and not isinstance(value, Mapping):
+            raise InvalidValueError(f"{name} takes a mapping, not {value!r}")
         is_id = name == "build_id" and isinstance(value, bytes)
         if name in _CHOICES and value not in _CHOICES[name] and not is_id:
             raise InvalidValueError(f"{name} is one of {_CHOICES[name]}, not {value!r}")
     options = Options(**given)
     if not isinstance(options.symbols, Mapping | Binary):
         raise InvalidValueError("symbols takes a mapping of names to addresses, or a Binary")
+    if isinstance(options.symbols, Binary) and options.symbols.kind == "object":
+        raise InvalidValueError("an object's symbols have no addresses yet; name it as an input")
     entry = None if isinstance(options.entry, str) else options.entry
     for number in (entry, options.address, options.stack_size, *options.section_starts.values()):
         checks.unsigned(number or 0)
@@ -222,7 +236,17 @@ def checked_options(given: dict[str, Any]) -> Options:
     return options
 
 
+def _checked_list(name: str, values: Any) -> list[Any]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise InvalidValueError(f"{name} takes a list, not {values!r}")
+    listed = list(values)
+    for each in listed:
+        if not isinstance(each, str | os.PathLike):
+            raise InvalidValueError(f"{name} takes strings or paths, not {each!r}")
+    return listed
+
+
 def checked_inputs(inputs: Iterable[Linkable | Input]) -> list[Input]:
-    if isinstance(inputs, str | os.PathLike | Buffer | Document):
+    if isinstance(inputs, str | Buffer | Document) or not isinstance(inputs, Iterable):
         raise InvalidValueError("link takes a list of inputs, not one input")
     return [each if isinstance(each, Input) else Input(each) for each in inputs]

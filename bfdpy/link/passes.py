@@ -8,6 +8,7 @@ import numpy as np
 from bfdpy.arch import named_arch
 from bfdpy.errors import LinkError
 from bfdpy.link import diagnostics, files, liveness, resolve
+from bfdpy.link.errata import avoid_erratum_843419
 from bfdpy.link.gather import gather
 from bfdpy.link.job import Job
 from bfdpy.link.layout import Layout
@@ -95,7 +96,7 @@ def _place(job: Job, output: ImageOutput, layout: Layout) -> None:
         job.sections.output = np.full(job.sections.count, NO_ID)
         for index, section in enumerate(job.outputs):
             job.sections.output[section.members] = index
-        if not (output.settle() or add_thunks(job)):
+        if not (output.settle() or add_thunks(job) or avoid_erratum_843419(job)):
             layout.check(job)
             return
     raise LinkError(f"the addresses have not settled after {_MOST_ROUNDS} rounds")

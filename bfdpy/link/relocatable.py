@@ -43,6 +43,7 @@ def combine(job: Job, output: Output) -> Binary:
     _add_relocations(job, file, homes, table, new_ids, distances)
     _add_groups(job, file, homes, new_ids)
     output.annotate(binary, homes)
+    output.annotate_symbols(binary, new_ids)
     return api.open_binary(binary.to_bytes())
 
 

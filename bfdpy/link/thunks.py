@@ -19,7 +19,7 @@ def add_thunks(job: Job) -> bool:
         # Callers that are near each other share thunks.
         zones = places // (_reach(job, kind) // 4) * len(job.outputs)
         for _, within in groups(zones + sections.output[table.section[rows]]):
-            _add_island(job, kind, branch, rows[within])
+            _add_thunks(job, kind, branch, rows[within])
     return job.sections.count > count
 
 
@@ -42,11 +42,9 @@ def _stranded(job: Job, kind: str, branch: Branch) -> Array:
     return rows[is_stranded]  # type: ignore[no-any-return]
 
 
-def _add_island(job: Job, kind: str, branch: Branch, rows: Array) -> None:
-    table, sections, symbols = job.relocations, job.sections, job.symbols
-    neighbour, rank = _site(job, table.section[rows[0]], table.offset[rows[0]], _reach(job, kind))
-    traits = {column: getattr(sections, column)[neighbour] for column in ("file", "slot", "flags")}
-    island = job.add_section(sections.name[neighbour], SectionKind.CODE, 0, rank=rank, **traits)
+def _add_thunks(job: Job, kind: str, branch: Branch, rows: Array) -> None:
+    table, symbols = job.relocations, job.symbols
+    island = add_island(job, table.section[rows[0]], table.offset[rows[0]], kind)
     wishes = np.stack([table.symbol[rows], table.addend[rows] - branch.addend])
     (targets, addends), which = np.unique(wishes, axis=1, return_inverse=True)
     # A label that is no function is in the caller's own instruction set.
@@ -55,6 +53,14 @@ def _add_island(job: Job, kind: str, branch: Branch, rows: Array) -> None:
     addends = addends + is_plain * branch.thunk.tag
     thunks = add_stubs(job, island, branch.thunk, targets, names, addends)
     table.symbol[rows], table.addend[rows] = thunks[which.ravel()], branch.addend
+
+
+def add_island(job: Job, caller: int, offset: int, kind: str) -> int:
+    """An empty section of code, which a branch of that kind can reach from that place."""
+    sections = job.sections
+    neighbour, rank = _site(job, caller, offset, _reach(job, kind))
+    traits = {column: getattr(sections, column)[neighbour] for column in ("file", "slot", "flags")}
+    return job.add_section(sections.name[neighbour], SectionKind.CODE, 0, rank=rank, **traits)
 
 
 def _site(job: Job, caller: int, offset: int, reach: int) -> tuple[int, float]:

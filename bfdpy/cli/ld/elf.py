@@ -9,6 +9,7 @@ from bfdpy.cli.ld.flags import (
     chooses,
     no_effect,
     number,
+    refuses,
     sets,
     stores,
     warns,
@@ -69,18 +70,10 @@ def _exclude_libraries(request: Request, names: str) -> None:
     request.options.setdefault("unexported_archives", []).extend(names.replace(":", ",").split(","))
 
 
-def _omagic(request: Request, _: str) -> None:
-    request.options["page_size"] = 1
-    request.warnings.append("-N packs the segments, but does not make code writable")
-
-
 _EMULATION = chooses({name: sets(arch=arch) for name, arch in EMULATIONS.items()})
-_UNCOMPRESSED = warns("debug sections are written uncompressed")
-_COMPRESSION = chooses(
-    {"none": no_effect} | dict.fromkeys(("zlib", "zlib-gnu", "zlib-gabi", "zstd"), _UNCOMPRESSED)
-)
+_METHODS = {"none": None, "zlib": "zlib", "zlib-gabi": "zlib", "zstd": "zstd"}
+_COMPRESSION = chooses({name: sets(compress_debug=method) for name, method in _METHODS.items()})
 _FOLDING = chooses({"none": no_effect} | dict.fromkeys(("safe", "all"), warns("no code is folded")))
-_ERRATA = warns("the Cortex-A53 errata are not worked around")
 _UNPACKED = warns("relative relocations are not packed")
 _PACKING = chooses({"none": no_effect, "relr": _UNPACKED})
 
@@ -116,11 +109,13 @@ FLAGS = [
     Flag("eh-frame-hdr", "", sets(eh_frame_header=True), "index the unwind tables"),
     Flag("no-eh-frame-hdr", "", sets(eh_frame_header=False), "do not"),
     Flag("target2", "TYPE", stores("target2"), "what R_ARM_TARGET2 is: got-rel, rel or abs"),
-    Flag("N omagic", "", _omagic, "as -n, with a warning"),
+    Flag("N omagic", "", sets(page_size=1, writable_code=True), "as -n, with writable code"),
     Flag("no-warn-rwx-segments no-warn-execstack", "", no_effect, "accepted"),
-    Flag("compress-debug-sections", "METHOD", _COMPRESSION, "warns, unless none"),
+    Flag("compress-debug-sections", "METHOD", _COMPRESSION, "zlib, zstd or none"),
     Flag("icf", "MODE", _FOLDING, "warns, unless none"),
-    Flag("fix-cortex-a53-843419 fix-cortex-a53-835769", "", _ERRATA, "warns"),
+    Flag("fix-cortex-a53-843419", "", sets(fix_cortex_a53_843419=True), "avoid that erratum"),
+    Flag("no-fix-cortex-a53-843419", "", sets(fix_cortex_a53_843419=False), "do not"),
+    Flag("fix-cortex-a53-835769", "", refuses("this erratum is not worked round"), "refused"),
 
     Flag("shared Bshareable", "", sets(kind="library"), "write a shared library"),
     Flag("pie pic-executable", "", _pie, "write a program that may be loaded anywhere"),

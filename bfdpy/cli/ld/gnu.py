@@ -95,6 +95,13 @@ _UNRESOLVED = chooses(
     }
 )
 
+_SORTING = chooses(
+    {
+        "alignment": warns("sections are not sorted by alignment"),
+        "name": refuses("sections are sorted by name only where a script says so"),
+    }
+)
+
 # fmt: off
 FLAGS = [
     Flag("o output", "FILE", _output, "write FILE, not a.out"),
@@ -157,7 +164,7 @@ FLAGS = [
     Flag("demangle", "[=STYLE]", no_effect, "messages are demangled anyway"),
     Flag("check-sections no-keep-memory warn-once no-warn-mismatch", "", no_effect, "accepted"),
     Flag("sort-common", "[=ORDER]", warns("common symbols are not sorted"), "warns"),
-    Flag("sort-section", "KEY", warns("sections are sorted only where a script says so"), "warns"),
+    Flag("sort-section", "KEY", _SORTING, "warns for alignment, and is refused for name"),
     Flag("cref", "", warns("no cross reference table is written"), "warns"),
     Flag("print-gc-sections", "", warns("removed sections are not listed"), "warns"),
     Flag("warn-common", "", warns("common symbols are not reported"), "warns"),

@@ -71,6 +71,9 @@ class Output:
     def annotate(self, binary: Binary, homes: Array) -> None:
         """Add native details to a relocatable output. `homes` has each section's id in it."""
 
+    def annotate_symbols(self, binary: Binary, new_ids: Array) -> None:
+        """The same for its symbols."""
+
 
 class ImageOutput(Output, ABC):
     @abstractmethod

@@ -63,8 +63,9 @@ class Boundaries:
         loaded = [output for output in job.outputs if output.takes_memory]
         lowest = min(loaded, key=lambda output: output.address, default=None)
         start = image_start if image_start is not None else lowest.address if lowest else 0
+        empty = (lowest.address if lowest else start, self._index(lowest))
         for id, (name, is_end) in self.edges.items():
-            job.set_address(id, *(self.edge(name, is_end) or (start, self._index(lowest))))
+            job.set_address(id, *(self.edge(name, is_end) or empty))
         for name, id in self.others.items():
             address, home = start, lowest
             if name in _ENDS:

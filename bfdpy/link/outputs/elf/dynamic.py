@@ -248,9 +248,6 @@ class DynamicImage(StaticImage):
             entries.append((cpus.DT_VARIANT_PCS, 0))  # Lazy binding would spoil their registers.
         return [*entries, (elf.DT_NULL, 0)]
 
-    def _uses_gnu_abi(self) -> bool:
-        return super()._uses_gnu_abi() or bool(self.symbols.is_unique.any())
-
     def write(self) -> Binary:
         job, tables, plt = self.job, self.tables, self.plt
         self.references.check_positions()

@@ -4,18 +4,14 @@ import numpy as np
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import hashes, schemas, versions
-from bfdpy.backends.elf.file import ElfFile
-from bfdpy.codec.arrays import Array, groups
+from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import pack_rows
 from bfdpy.codec.strings import StringTableBuilder
 from bfdpy.link.outputs.elf.exports import Exports, plain_names
 from bfdpy.link.outputs.elf.libraries import Libraries
 from bfdpy.link.outputs.elf.loader_sections import LoaderSections
-from bfdpy.link.outputs.elf.symtab import symbol_columns
+from bfdpy.link.outputs.elf.symtab import VISIBILITY_BITS, own_marks, symbol_columns
 from bfdpy.link.tables import IMPORTED, NO_SYMBOL
-from bfdpy.model.kinds import NO_ID
-
-_VISIBILITY_BITS = 3
 
 
 class DynamicSymbols:
@@ -42,25 +38,17 @@ class DynamicSymbols:
         if style != "gnu":
             tables.fill(".hash", hashes.build_sysv(names).encode(schemas.word(*tables.shape)))
         self.st_name = strings.add_all(names)
-        self.is_unique, self.cpu_bits = self._marks()
+        self.cpu_bits = self._cpu_bits()
         tables.reserve(".dynsym", len(self.ids))
         tables.sh_info[".dynsym"] = 1  # Only the null symbol is local.
 
-    def _marks(self) -> tuple[Array, Array]:
-        """What the inputs' records say beyond the model: STB_GNU_UNIQUE, and the CPU's st_other."""
-        job, symbols, ids = self.job, self.job.symbols, self.ids
-        is_unique, st_other = np.zeros(len(ids), np.bool_), np.zeros(len(ids), np.int64)
-        for file, rows in groups(symbols.file[ids]):
-            if file != NO_ID and isinstance(native := job.objects[file].binary.native, ElfFile):
-                opened, schema = native.opened, schemas.sym(*native.shape)
-                records = opened.section_rows(opened.first_section(elf.SHT_SYMTAB), schema)
-                records = records[symbols.native_id[ids[rows]]]
-                is_unique[rows] = records["st_info"] >> 4 == elf.STB_GNU_UNIQUE
-                st_other[rows] = records["st_other"]
-        for row, id in enumerate(ids.tolist()):
+    def _cpu_bits(self) -> Array:
+        """Those of st_other. An import also has the ones that its library gives it."""
+        _, st_other = own_marks(self.job, self.ids)
+        for row, id in enumerate(self.ids.tolist()):
             if source := self.libraries.sources.get(id):
                 st_other[row] |= source.record["st_other"]
-        return is_unique & (symbols.section[ids] >= 0), st_other & ~_VISIBILITY_BITS
+        return st_other & ~VISIBILITY_BITS
 
     def add_versions(self, exports: Exports, own_name: str) -> None:
         tables, ids = self.tables, self.ids.tolist()
@@ -121,7 +109,6 @@ class DynamicSymbols:
         columns["st_shndx"][0], columns["st_size"][is_imported] = elf.SHN_UNDEF, 0
         columns["st_other"] |= self.cpu_bits
         st_info, rows = columns["st_info"], self.indices()[represented]
-        st_info[self.is_unique] = elf.STB_GNU_UNIQUE << 4 | st_info[self.is_unique] & 0xF
         rows, stubs = rows[rows > 0], stubs[rows > 0]
         st_info[rows] = st_info[rows] & ~0xF | elf.STT_FUNC
         columns["st_value"][rows], columns["st_size"][rows] = job.symbol_addresses()[stubs], 0

@@ -1,21 +1,26 @@
 """What ELF inputs say beyond the neutral model, and ELF names for other formats' sections."""
 
+from functools import reduce
+from operator import and_
+
 import numpy as np
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import schemas
 from bfdpy.backends.elf.file import ElfFile
 from bfdpy.backends.elf.new import shape_of
-from bfdpy.codec.arrays import Array
+from bfdpy.codec.arrays import Array, groups
 from bfdpy.codec.schema import layout
 from bfdpy.link import foreign
 from bfdpy.link.job import Group, Job
 from bfdpy.link.layout import init_priority
 from bfdpy.link.outputs import Output
 from bfdpy.link.outputs.elf import attributes
+from bfdpy.link.outputs.elf.ifuncs import is_ifunc
+from bfdpy.link.outputs.elf.symtab import own_marks
 from bfdpy.link.tables import NO_SYMBOL
 from bfdpy.model.binary import Binary
-from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, Format, SectionKind, Selection
+from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, Format, SectionFlag, SectionKind, Selection
 
 _STACK_NOTE = ".note.GNU-stack"
 _DROPPED = (
@@ -33,6 +38,8 @@ _DROPPED = (
     ".deplibs",
     ".sframe",
 )
+_SHF_MASKPROC = 0xF0000000
+_METHODS = {"zlib": elf.ELFCOMPRESS_ZLIB, "zstd": elf.ELFCOMPRESS_ZSTD}
 _LINKONCE, _LINKONCE_CODE = ".gnu.linkonce.", ".gnu.linkonce.t."
 _NAME_OF_KIND = {
     SectionKind.CODE: ".text",
@@ -115,14 +122,46 @@ class ElfOutput(Output):
         file, sections = binary.native, self.job.sections
         assert isinstance(file, ElfFile)
         file.header.e_flags, file.executable_stack = self.e_flags, self.executable_stack
-        table = file.section_table
-        for home, id in zip(*np.unique(homes, return_index=True), strict=True):
-            if home != NO_ID and (record := self.record_of(id)) is not None:
-                cells = {"sh_type": int(record["sh_type"])}
-                if sections.owner[id] != NO_ID:
-                    cells["sh_flags"] = table.values("sh_flags")[home] | elf.SHF_LINK_ORDER
-                    cells["sh_link"] = int(homes[sections.owner[id]])
-                table.put(int(home), **cells)
+        table, ids = file.section_table, (homes != NO_ID).nonzero()[0]
+        for home, within in groups(homes[ids]):
+            first, records = ids[within[0]], list(map(self.record_of, ids[within]))
+            if records[0] is None:
+                continue
+            shared = reduce(and_, (0 if r is None else int(r["sh_flags"]) for r in records))
+            sh_flags = table.values("sh_flags")[home] | shared & _SHF_MASKPROC
+            if sections.owner[first] != NO_ID:
+                sh_flags |= elf.SHF_LINK_ORDER
+                table.put(home, sh_link=int(homes[sections.owner[first]]))
+            table.put(home, sh_type=int(records[0]["sh_type"]), sh_flags=sh_flags)
+        self.compress_debug(binary)
+
+    def annotate_symbols(self, binary: Binary, new_ids: Array) -> None:
+        file, ids = binary.native, (new_ids != NO_ID).nonzero()[0]
+        assert isinstance(file, ElfFile)
+        file.header.ei_osabi, table = self.osabi(), file.symbol_table
+        is_unique, cpu_bits = own_marks(self.job, ids)
+        for id in new_ids[ids[is_unique]].tolist():
+            table.set_st_info(id, elf.STB_GNU_UNIQUE << 4 | table.values("st_info")[id] & 0xF)
+        for at in cpu_bits.nonzero()[0]:
+            id = int(new_ids[ids[at]])
+            table.set_st_other(id, table.values("st_other")[id] | int(cpu_bits[at]))
+
+    def osabi(self) -> int:
+        is_unique, _ = own_marks(self.job, self.job.global_ids())
+        is_gnu = is_unique.any() or is_ifunc(self.job).any()
+        return elf.ELFOSABI_GNU if is_gnu else elf.ELFOSABI_NONE
+
+    def compress_debug(self, binary: Binary) -> bool:
+        """Tells whether that is asked for."""
+        if not (method := self.job.options.compress_debug):
+            return False
+        assert isinstance(binary.native, ElfFile)
+        table = binary.native.section_table
+        for id in table.where("kind", SectionKind.DEBUG):
+            if table.name[id].startswith(".debug") and table.size[id]:
+                table.set_flags(id, table.flags[id] | {SectionFlag.COMPRESSED})
+                table.compressed[id].ch_type = _METHODS[method]
+        return True
 
 
 def _group_linkonce(job: Job) -> None:

@@ -74,7 +74,7 @@ def _may_follow(job: Job, previous: OutputSection, output: OutputSection) -> boo
         return True  # A page has one set of permissions, so it gets what either needs.
     gap = output.address - previous.end
     is_near = gap <= max(job.page_size, SMALLEST_PAGE, output.alignment)
-    is_alike = permissions(previous) == permissions(output)
+    is_alike = permissions(previous) == permissions(output) or job.options.writable_code
     return is_near and is_alike and (previous.has_bytes or not output.has_bytes)
 
 
@@ -133,12 +133,14 @@ def check_overlaps(job: Job) -> None:
 def assign_offsets(job: Job, segments: list[Segment]) -> int:
     """Give every output section its `file_offset`, and return the end of the last."""
     end, placed = job.header_size, set()
+    # A packed image can be mapped, and so run, if its permissions do not differ within a page.
+    page_size = max(job.page_size, SMALLEST_PAGE * job.options.writable_code)
     for segment in segments:
         if segment.type != elf.PT_LOAD or not segment.sections:
             continue
         start = _start(job, segment)
         has_headers = segment.has_file_header or segment.has_program_headers
-        offset = 0 if has_headers else end + (start - end) % job.page_size
+        offset = 0 if has_headers else end + (start - end) % page_size
         for output in segment.sections:
             if output.address < start or start < 0:
                 job.errors.append(f"section {output.name} lies before the start of its segment")
@@ -178,12 +180,13 @@ def program_headers(job: Job, segments: list[Segment], table_offset: int) -> Ite
             header |= {"p_memsz": end - header["p_vaddr"], "p_align": 1}
         elif segment.type == elf.PT_GNU_STACK:
             header = {"p_memsz": job.options.stack_size, "p_align": _STACK_ALIGNMENT}
-        flags = _flags(segment) if segment.flags is None else segment.flags
+        flags = _flags(job, segment) if segment.flags is None else segment.flags
         yield header | {"p_type": segment.type, "p_flags": flags}
 
 
-def _flags(segment: Segment) -> int:
+def _flags(job: Job, segment: Segment) -> int:
     is_writable, is_code = (any(permissions(out)[n] for out in segment.sections) for n in range(2))
+    is_writable |= is_code and job.options.writable_code
     return elf.PF_R | elf.PF_W * is_writable | elf.PF_X * is_code
 
 

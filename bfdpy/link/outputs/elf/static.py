@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bfdpy.api import open_binary
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import notes, schemas
 from bfdpy.backends.elf.file import ElfFile
@@ -12,7 +13,7 @@ from bfdpy.backends.elf.new import new_header
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import layout, pack
 from bfdpy.codec.source import Source
-from bfdpy.errors import LinkError
+from bfdpy.errors import InvalidValueError, LinkError
 from bfdpy.link import contents, diagnostics, eh_frame, relax, slots
 from bfdpy.link.job import Job
 from bfdpy.link.layout import Layout, Segment
@@ -53,6 +54,8 @@ class StaticImage(ElfOutput, ImageOutput):
         super().__init__(job)
         self.cpu, options = job.cpu, job.options
         self.conventions = CONVENTIONS[job.arch.name]
+        if options.fix_cortex_a53_843419 and job.arch.name != "aarch64":
+            raise InvalidValueError(f"erratum 843419 is one of AArch64, not of {job.arch}")
         self.is_flat = options.kind == "flat" or options.format in RAW_FORMATS
         job.page_size = options.page_size or (1 if self.is_flat else self.conventions.page_size)
         self.base_address = 0 if self.is_flat else self.conventions.base_address
@@ -242,7 +245,7 @@ class StaticImage(ElfOutput, ImageOutput):
         self._stamp(image)
         binary = Binary(ElfFile(Source(bytes(image), "<linked>")))
         if not self.is_flat:
-            return binary
+            return open_binary(binary.to_bytes()) if self.compress_debug(binary) else binary
         from bfdpy.convert import convert
 
         return convert(binary, job.options.format if job.options.format in RAW_FORMATS else "raw")
@@ -252,7 +255,7 @@ class StaticImage(ElfOutput, ImageOutput):
         header = new_header(job.arch, self.e_type)
         table = segments.program_headers(job, self.segments, header.e_ehsize)
         return header.encode(
-            ei_osabi=elf.ELFOSABI_GNU if self._uses_gnu_abi() else elf.ELFOSABI_NONE,
+            ei_osabi=self.osabi(),
             e_entry=self._entry(),
             e_flags=self.e_flags,
             e_phoff=header.e_ehsize,
@@ -260,9 +263,6 @@ class StaticImage(ElfOutput, ImageOutput):
             e_phnum=len(self.segments),
             **fields,
         ) + b"".join(pack(schema, **each) for each in table)
-
-    def _uses_gnu_abi(self) -> bool:
-        return bool(is_ifunc(self.job).any())
 
     def _stamp(self, image: bytearray) -> None:
         """The build id is a hash of the file with zeros in its place."""

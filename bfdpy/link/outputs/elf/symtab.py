@@ -10,12 +10,13 @@ from bfdpy.backends.elf.new import shape_of
 from bfdpy.backends.elf.symbols import BINDINGS, TYPES, VISIBILITIES
 from bfdpy.codec import strings
 from bfdpy.codec.arrays import Array
-from bfdpy.codec.schema import pack_rows
+from bfdpy.codec.schema import layout, pack_rows
 from bfdpy.link.job import Job
 from bfdpy.link.tables import IMPORTED, NO_SYMBOL, PLACED
 from bfdpy.model.kinds import NO_ID, UNDEFINED, Binding, SectionFlag, SymbolKind, Visibility
 
 _OTHERS = {visibility: number for number, visibility in enumerate(VISIBILITIES)}
+VISIBILITY_BITS = 3
 _UNLISTED_KINDS = (SymbolKind.SECTION, SymbolKind.DEBUG)
 
 
@@ -61,6 +62,20 @@ def _locals(job: Job, is_present: Array) -> Array:
     return ids[np.array(is_listed, np.bool_)]  # type: ignore[no-any-return]
 
 
+def own_marks(job: Job, ids: Array) -> tuple[Array, Array]:
+    """What the inputs' records say beyond the model: STB_GNU_UNIQUE, and the CPU's st_other."""
+    dtype = layout(schemas.sym(*shape_of(job.arch))).dtype
+    tables = (each.binary.native.symbol_table for each in job.objects)
+    parts = (
+        table.records.data if table.file.format == "elf" else bytes(table.count * dtype.itemsize)
+        for table in tables
+    )
+    blank = bytes(dtype.itemsize)  # For NO_SYMBOL, and for the linker's own symbols.
+    records = np.frombuffer(b"".join([blank, *parts, blank]), dtype).take(ids, mode="clip")
+    is_unique = (records["st_info"] >> 4 == elf.STB_GNU_UNIQUE) & (job.symbols.section[ids] >= 0)
+    return is_unique, records["st_other"].astype(np.int64) & ~VISIBILITY_BITS
+
+
 def symbol_columns(job: Job, ids: Array, tls_start: int) -> dict[str, Array]:
     """Every field but `st_name`."""
     symbols, places = job.symbols, job.symbols.section[ids]
@@ -71,11 +86,14 @@ def symbol_columns(job: Job, ids: Array, tls_start: int) -> dict[str, Array]:
     values = job.symbol_addresses()[ids].view(np.uint64) - is_tls * np.uint64(tls_start)
     bindings = np.array([BINDINGS[each] for each in symbols.binding[ids].tolist()], np.int64)
     types = np.array([TYPES[each] for each in symbols.kind[ids].tolist()], np.int64)
+    others = np.array([_OTHERS[each] for each in symbols.visibility[ids].tolist()], np.int64)
+    is_unique, cpu_bits = own_marks(job, ids)
+    bindings[is_unique] = elf.STB_GNU_UNIQUE
     return {
         "st_value": values.astype(f"u{job.arch.bits // 8}"),
         "st_size": symbols.size[ids].view(np.uint64),
         "st_info": bindings << 4 | np.where(is_tls, elf.STT_TLS, types),
-        "st_other": np.array([_OTHERS[each] for each in symbols.visibility[ids].tolist()]),
+        "st_other": others | cpu_bits,
         "st_shndx": np.select(
             [is_absent, outputs == NO_ID], [elf.SHN_UNDEF, elf.SHN_ABS], outputs + 1
         ),
