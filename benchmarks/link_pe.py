@@ -77,8 +77,7 @@ def seconds(command: list[str]) -> float:
 def measure(job: str, inputs: list[str], output: Path) -> list[str]:
     arguments = dll_arguments(inputs, output)
     times = [seconds([linker, *arguments]) for linker in LINKERS.values()]
-    size = f"{output.stat().st_size / 1e6:.0f}"
-    return [job, size, *map(milliseconds, times), ratio(times[0] / times[1])]
+    return [job, *map(milliseconds, times), ratio(times[0] / times[1])]
 
 
 def main() -> None:
@@ -90,7 +89,7 @@ def main() -> None:
             "libstdc++": ["--whole-archive", system_file("libstdc++.a"), "--no-whole-archive"],
         }
         rows = [measure(job, inputs, scratch / "out.dll") for job, inputs in jobs.items()]
-    print_table(["PE DLL, CPU ms", "MB", *LINKERS, "bfdpy / GNU ld"], rows)
+    print_table(["PE DLL, CPU ms", *LINKERS, "bfdpy / GNU ld"], rows)
 
 
 if __name__ == "__main__":

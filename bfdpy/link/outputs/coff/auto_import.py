@@ -51,8 +51,9 @@ class AutoImports:
         self._rows: Array = np.zeros(0, np.int64)
         self._has_runtime = _START in job.globals and _END in job.globals
         if self._has_runtime:  # It has stand-ins for these, which give way.
-            bounds = [job.define(_START), job.define(_END)]
-            job.symbols.section[bounds] = self._section
+            for name in (_START, _END):
+                job.define(name)
+                job.symbols.section[job.globals[name]] = self._section
         pointers = {}
         for name in job.undefined_names():
             if (slot := self._slot_of(name)) is not None:
