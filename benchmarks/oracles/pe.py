@@ -170,6 +170,6 @@ def _their_exports(theirs, base: int) -> Iterator[tuple]:
             forward = entry.forward_information
             target = f"{as_text(forward.library)}.{as_text(forward.function)}"
         name, directory = as_text(entry.name) or None, theirs.export_dir
-        if not entry.is_forwarded and 0 <= entry.address - directory.rva < directory.size:
+        if not entry.is_forwarded and 0 <= entry.function_rva - directory.rva < directory.size:
             name, target = None, name  # LIEF takes the text of a nameless forward for its name.
         yield entry.ordinal, name, target
