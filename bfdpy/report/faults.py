@@ -12,6 +12,7 @@ from bfdpy.model.binary import Binary
 from bfdpy.model.containers import Archive, Universal
 from bfdpy.model.document import Document
 from bfdpy.model.kinds import FileKind, SectionFlag
+from bfdpy.model.sections import Segment
 from bfdpy.report.blocks import file_spans
 from bfdpy.report.summary import FACTS
 
@@ -86,11 +87,17 @@ def _contents(binary: Binary) -> Iterator[str]:
             yield f"{span.name} goes past the end of the file"
     for segment in binary.segments:
         is_cut = segment.file_offset + segment.file_size > binary.native.content.size
-        if segment.file_size and is_cut:
+        if segment.file_size and is_cut and not _is_hollow(segment):
             yield f"the segment at {segment.address:#x} goes past the end of the file"
     for section in binary.sections:
         if SectionFlag.COMPRESSED in section.flags:
             _ = section.data
+
+
+def _is_hollow(segment: Segment) -> bool:
+    """A file of debug data may keep the program's segments, without their contents."""
+    stored_end = segment.address + segment.file_size
+    return any(x.size and not x.file_size and x.address < stored_end for x in segment.sections)
 
 
 def _entry(binary: Binary) -> Iterator[str]:

@@ -167,8 +167,9 @@ def with_code_flipped(data):
     return flipped(data, code.file_offset)
 
 
-def summed_dll():
+def summed(subsystem):
     binary = bfdpy.open(IMAGES["pe"]())
+    binary.native.subsystem = subsystem
     binary.native.optional_header.CheckSum = 1
     return binary.to_bytes()
 
@@ -181,7 +182,7 @@ def with_export_misspelt(data):
 
 FAULTS = {
     "hashes are wrong, from the page at": lambda: with_code_flipped(IMAGES["macho"]()),
-    "the CheckSum is": lambda: with_code_flipped(summed_dll()),
+    "the CheckSum is": lambda: with_code_flipped(summed(bfdpy.Subsystem.NATIVE)),
     "DT_GNU_HASH is wrong": lambda: with_export_misspelt(IMAGES["elf"]()),
     "goes past the end": lambda: with_section_header(compiled(FIRST), ".comment", sh_size=1 << 30),
     "is in no segment": lambda: with_header(IMAGES["elf"](), e_type=2, e_entry=1 << 40),
@@ -194,6 +195,19 @@ def test_check_finds(fault):
     line = fail("check", saved("bad", FAULTS[fault]()))
     assert line.startswith("bfdpy: bad: ")
     assert fault in line
+
+
+def test_check_passes_the_stale_checksum_of_an_ordinary_dll():
+    assert bfdpy.check(with_code_flipped(summed(bfdpy.Subsystem.WINDOWS_GUI))) == []
+
+
+def test_check_passes_debug_data_that_keeps_the_segments():
+    Path("big.c").write_text("char big[1 << 20] = {1};")
+    run("gcc", "-g", "-shared", "-nostdlib", "big.c", "-o", "big.so")
+    run("eu-strip", "-f", "big.debug", "big.so")
+    assert bfdpy.check("big.debug") == []
+    cut = with_header(Path("big.so").read_bytes(), e_shoff=0, e_shnum=0, e_shstrndx=0)[: 1 << 19]
+    assert any("past the end" in fault for fault in bfdpy.check(cut))
 
 
 def test_check_finds_a_round_trip_that_is_not_exact(monkeypatch):

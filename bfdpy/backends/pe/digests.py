@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from bfdpy.backends.pe import schemas
 from bfdpy.backends.pe.checksum import checksum
-from bfdpy.backends.pe.constants import Directory
+from bfdpy.backends.pe.constants import Directory, Subsystem
 from bfdpy.codec.patchwork import Patchwork
 from bfdpy.codec.schema import layout
 
@@ -20,7 +20,7 @@ _CHECKSUM_SIZE = layout(schemas.number(32)).size
 
 def digest_faults(file: "ImageFile") -> Iterator[str]:
     stored = file.optional_header.CheckSum
-    if stored:
+    if stored and file.subsystem == Subsystem.NATIVE:  # Windows verifies only a driver's.
         content = Patchwork(file.source)
         content.write(_checksum_offset(file), bytes(_CHECKSUM_SIZE))
         if stored != (actual := checksum(content)):
