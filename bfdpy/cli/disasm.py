@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 
 import bfdpy
-from bfdpy.cli.inputs import Facts, add_inputs, each_described, number, print_json
+from bfdpy.cli.inputs import Facts, Streamed, add_inputs, each_described, number, print_json
 from bfdpy.cli.output import Failures, escaped, in_colour, shortened, styled
 from bfdpy.disasm.instruction import Instruction
 from bfdpy.disasm.names import with_offset
@@ -35,7 +35,7 @@ def run(options: argparse.Namespace, failures: Failures) -> None:
     describe = partial(_describe, options, missing)
     described = (x for x in each_described(options, failures, describe) if x["sections"])
     if options.json:
-        print_json(described)
+        print_json(_as_json(facts, failures) for facts in described)
     else:
         for position, facts in enumerate(described):
             print(end="\n" * (position > 0))
@@ -53,14 +53,16 @@ def _describe(options: argparse.Namespace, missing: dict[str, None], binary: bfd
                 missing.pop(name, None)
                 subjects += found
     listings = [bfdpy.disassemble(each, options.start, options.stop) for each in subjects]
-    sections = [part for listing in listings for part in listing.by_section()]
-    if options.json:
-        return {
-            "sections": [
-                {"name": name, "instructions": list(map(_facts, lines))} for name, lines in sections
-            ]
-        }
-    return {"sections": sections}
+    return {"sections": [part for listing in listings for part in listing.by_section()]}
+
+
+def _as_json(facts: Facts, failures: Failures) -> Streamed:
+    def decoded(lines: Iterator[Instruction]) -> Iterator[Facts]:
+        with failures.caught(facts["file"]):  # The arrays still close after a failure.
+            yield from map(_facts, lines)
+
+    sections = (Streamed(name=name, instructions=decoded(x)) for name, x in facts["sections"])
+    return Streamed(facts, sections=sections)
 
 
 def _sections(binary: bfdpy.Binary, name: str) -> list[_Subject]:

@@ -14,6 +14,10 @@ from bfdpy.model.parts import Part
 Facts = dict[str, Any]
 
 
+class Streamed(Facts):
+    """Facts of which some are iterators, for `print_json`."""
+
+
 def number(text: str) -> int:
     """Decimal, or hexadecimal after 0x."""
     return checks.unsigned(int(text, 0))
@@ -94,13 +98,28 @@ def show_each(
 
 def print_json(entries: Iterator[Facts]) -> None:
     """An array with one entry a line, written as they come. It is all ASCII."""
-    import json
+    from json import JSONEncoder
 
-    separator = "[\n"
-    for entry in entries:
-        print(separator + json.dumps(entry, default=_plain), end="")
-        separator = ",\n"
-    print("[]" if separator == "[\n" else "\n]")
+    sys.stdout.writelines(_pieces(entries, JSONEncoder(default=_plain).encode))
+    print()
+
+
+def _pieces(value: Any, encode: Callable[[Any], str]) -> Iterator[str]:
+    """An iterator becomes an array that is never whole in memory."""
+    if isinstance(value, Iterator):
+        separator = "[\n"
+        for each in value:
+            yield separator
+            yield from _pieces(each, encode)
+            separator = ",\n"
+        yield "[]" if separator == "[\n" else "\n]"
+    elif isinstance(value, Streamed):
+        for position, (key, each) in enumerate(value.items()):
+            yield f"{', ' if position else '{'}{encode(key)}: "
+            yield from _pieces(each, encode)
+        yield "}"
+    else:
+        yield encode(value)
 
 
 def _plain(value: Any) -> Any:

@@ -6,6 +6,7 @@ import pytest
 
 import bfdpy
 from bfdpy.cli import main
+from bfdpy.disasm.sweep import Sweep
 from tests.toolchain import run
 
 
@@ -43,6 +44,19 @@ def test_json(path, capsys):
     assert jump["relocations"] == [
         {"address": 8, "type": "X86_64_RELOC_BRANCH", "symbol": "_puts", "addend": -4}
     ]
+
+
+def test_json_is_printed_as_it_is_decoded_and_closes_after_a_failure(path, capsys, monkeypatch):
+    whole = Sweep.instructions
+
+    def failing(*arguments):
+        yield next(whole(*arguments))
+        raise bfdpy.UnsupportedError("no more")
+
+    monkeypatch.setattr(Sweep, "instructions", failing)
+    assert main(["disasm", "--json", path]) == 1
+    (entry,) = json.loads(capsys.readouterr().out)
+    assert [each["mnemonic"] for each in entry["sections"][0]["instructions"]] == ["lea"]
 
 
 def test_only_some_member_need_define_the_symbol(path, tmp_path, capsys):
