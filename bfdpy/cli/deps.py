@@ -2,9 +2,10 @@
 
 import argparse
 from collections.abc import Iterator
+from functools import partial
 
 import bfdpy
-from bfdpy.cli.inputs import Facts, add_inputs, print_json
+from bfdpy.cli.inputs import Facts, add_inputs, opened, print_json
 from bfdpy.cli.output import Failures, escaped, progress, styled
 from bfdpy.load.graph import Dependencies, Dependency
 
@@ -54,11 +55,13 @@ def _results(options: argparse.Namespace, failures: Failures) -> Iterator[Depend
 
 def _for_each_slice(path: str, options: argparse.Namespace) -> Iterator[Dependencies]:
     """The first search also finds the file, whose links may lead from the top of the root."""
-    search = path, options.root, options.library_path
-    yield (first := bfdpy.dependencies(*search, arch=options.arch))
-    file = bfdpy.open(first.main.path or path)
-    if isinstance(file, bfdpy.Universal) and not options.arch:
-        yield from (bfdpy.dependencies(*search, arch=name) for name in file.slices.names()[1:])
+    source = opened(path) if path == "-" else path
+    search = partial(bfdpy.dependencies, source, options.root, options.library_path)
+    yield (first := search(arch=options.arch))
+    if first.main.image.source.depth and not options.arch:
+        file = bfdpy.open(first.main.path or source) if isinstance(source, str) else source
+        if isinstance(file, bfdpy.Universal):
+            yield from (search(arch=name) for name in file.slices.names()[1:])
 
 
 def _describe(found: Dependencies) -> Facts:

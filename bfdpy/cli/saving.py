@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import bfdpy
+from bfdpy.arch import named_arch
 from bfdpy.cli.inputs import add_file, opened, parts
 from bfdpy.cli.output import Failures, progress
 from bfdpy.model.document import Document
@@ -42,7 +43,10 @@ def _chosen(document: Document, arch: str | None) -> list[bfdpy.Binary]:
     if arch and isinstance(document, bfdpy.Universal):
         (part,) = parts(document, arch)
         return list(part.document.binaries()) if part.document else []
-    return list(document.binaries())
+    binaries = list(document.binaries())
+    if arch and any(each.arch.name != named_arch(arch).name for each in binaries):
+        raise bfdpy.NotFoundError(f"it is not for {arch}")
+    return binaries
 
 
 def destination(path: str, output: str | None = None) -> str:

@@ -164,3 +164,11 @@ def test_lipo(tmp_path):
     assert Path("out.o").read_bytes() == Path("new.o").read_bytes()
     assert "no slice" in fail("lipo", "remove", "fat", "x86_64")
     assert fail("lipo", "create", "fat", "elf.o", "-o", "bad").startswith("bfdpy: elf.o: ")
+
+
+def test_a_change_for_one_cpu_leaves_a_file_for_another_alone():
+    data = compiled(FIRST, "macho", "x86_64")
+    change = ("edit", saved("a.o", data), "--rename-symbol", "_first", "_other", "--arch")
+    assert fail(*change, "arm64") == "bfdpy: a.o: it is not for arm64"
+    assert Path("a.o").read_bytes() == data
+    succeed(*change, "x86_64")

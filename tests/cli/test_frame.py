@@ -119,6 +119,12 @@ def test_it_runs_as_a_module_on_an_ascii_terminal_and_reads_a_pipe():
     assert "<stdin>: elf" in output
 
 
+def test_deps_reads_a_pipe():
+    with open(saved("a.dll", IMAGES["pe"]())) as file:
+        done = subprocess.run([INSTALLED, "deps", "--json", "-"], stdin=file, capture_output=True)
+    assert [each["file"] for each in json.loads(done.stdout)] == ["<stdin>"]
+
+
 def test_a_closed_pipe_ends_it_quietly():
     command = [INSTALLED, "dump", *[saved("a.so", IMAGES["elf"]())] * 100]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
