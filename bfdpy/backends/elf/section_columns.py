@@ -51,7 +51,7 @@ class SectionColumns(SectionTable):
 
     @stored
     def file_size(self) -> Array:
-        return np.where(self.records["sh_type"] == elf.SHT_NOBITS, 0, self.records["sh_size"])
+        return self.records["sh_size"] * (self.records["sh_type"] != elf.SHT_NOBITS)
 
     @stored
     def entry_size(self) -> Array:

@@ -45,7 +45,7 @@ TYPES = {
 }
 VISIBILITIES = (Visibility.DEFAULT, Visibility.INTERNAL, Visibility.HIDDEN, Visibility.PROTECTED)
 _BINDING_OF = {number: binding for binding, number in BINDINGS.items()}
-KIND_OF = {number: kind for kind, number in TYPES.items()} | {elf.STT_COMMON: SymbolKind.DATA}
+_KIND_OF = {number: kind for kind, number in TYPES.items()} | {elf.STT_COMMON: SymbolKind.DATA}
 _SPECIAL_INDEX = {UNDEFINED: elf.SHN_UNDEF, ABSOLUTE: elf.SHN_ABS, COMMON: elf.SHN_COMMON}
 _ORDINARY_INDEX = 1  # For a definition whose section has no header: any such index will do.
 
@@ -88,8 +88,8 @@ class ElfSymbols(SymbolTable):
     def _opened_sections(self) -> Array:
         opened, st_shndx = self.file.opened, self.records["st_shndx"]
         count = len(opened.sections) if opened.has_sound_sections else 0
-        places: Array = _places(self.file.arch.name)[st_shndx].astype(np.int64)
-        highest = places.max()
+        places: Array = _places(self.file.arch.name).take(st_shndx).astype(np.int64)
+        highest = places.item(places.argmax())  # On few rows, far quicker than max().
         if highest == elf.SHN_XINDEX:
             extended = references.extended_indices(opened, self.section_id, len(places))
             places = np.where(st_shndx == elf.SHN_XINDEX, extended, places)
@@ -111,7 +111,8 @@ class ElfSymbols(SymbolTable):
             is_tls = self.records["st_info"] & 0xF == elf.STT_TLS
             values += np.where(is_tls, np.uint64(self._tls_start), np.uint64(0))
             values -= self._origins()
-        return np.where((places == COMMON) | (places == UNDEFINED), 0, values)
+        values[(places == COMMON) | (places == UNDEFINED)] = 0
+        return values
 
     def _origins(self) -> Array:
         places = self._opened_sections
@@ -131,7 +132,7 @@ class ElfSymbols(SymbolTable):
 
     @stored
     def alignment(self) -> Array:
-        return np.where(self._opened_sections == COMMON, self.records["st_value"], 0)
+        return self.records["st_value"] * (self._opened_sections == COMMON)
 
     @derived("st_info")
     def binding(self, st_info: int) -> Binding:
@@ -139,7 +140,7 @@ class ElfSymbols(SymbolTable):
 
     @derived("st_info")
     def kind(self, st_info: int) -> SymbolKind:
-        return KIND_OF.get(st_info & 0xF, SymbolKind.NONE)
+        return _KIND_OF.get(st_info & 0xF, SymbolKind.NONE)
 
     @derived("st_other")
     def visibility(self, st_other: int) -> Visibility:

@@ -12,9 +12,9 @@ class Request:
         """Fields of `bfdpy.link.options.Options`."""
         self.inputs: list[Input] = []
         self.output: str | None = None
-        self.mode: dict[str, bool] = {}
+        self.mode: dict[str, Any] = {}
         """Fields of `Input`, for the files that follow."""
-        self.saved_modes: list[dict[str, bool]] = []
+        self.saved_modes: list[dict[str, Any]] = []
         self.group_depth = 0
         self.warnings: list[str] = []
         self.warnings_are_errors = False

@@ -81,7 +81,7 @@ class ElfOutput(Output):
         files = [each.binary.native for each in job.objects]
         is_own = foreign.is_native(job, self.format)
         parts = (
-            file.opened.sections.data or bytes(dtype.itemsize)
+            file.opened.sections.tobytes() or bytes(dtype.itemsize)
             if isinstance(file, ElfFile)
             else bytes(file.section_table.count * dtype.itemsize)
             for file in files

@@ -67,7 +67,9 @@ def own_marks(job: Job, ids: Array) -> tuple[Array, Array]:
     dtype = layout(schemas.sym(*shape_of(job.arch))).dtype
     tables = (each.binary.native.symbol_table for each in job.objects)
     parts = (
-        table.records.data if table.file.format == "elf" else bytes(table.count * dtype.itemsize)
+        table.records.tobytes()
+        if table.file.format == "elf"
+        else bytes(table.count * dtype.itemsize)
         for table in tables
     )
     blank = bytes(dtype.itemsize)  # For NO_SYMBOL, and for the linker's own symbols.
