@@ -57,14 +57,35 @@ def _localize(binary: Binary, name: str) -> None:
         symbol.binding = bfdpy.Binding.LOCAL
 
 
+def _symbol(binary: Binary, name: str) -> bfdpy.Symbol | None:
+    candidates = (binary.symbols.get(name), binary.dynamic_symbols.get(name))
+    return next((each for each in candidates if each and each.is_defined), None)
+
+
 def _address(binary: Binary, place: str) -> int:
     try:
         return int(place, 0)
     except ValueError:
-        found = binary.symbols.get(place) or binary.exports.get(place)
-    if found is None or found.address is None or not getattr(found, "is_defined", True):
+        found = _symbol(binary, place) or binary.exports.get(place)
+    if found is None or found.address is None:
         raise bfdpy.NotFoundError(f"{place!r} is neither an address nor a defined symbol")
+    if getattr(found, "kind", None) == bfdpy.SymbolKind.TLS:
+        raise bfdpy.InvalidValueError(f"{place!r} is thread-local, and so has no address")
     return found.address
+
+
+def _write(binary: Binary, place: str, data: bytes) -> None:
+    address = _address(binary, place)
+    if binary.arch.name == "arm" and _names_a_function(binary, place, address):
+        address &= ~1  # That bit only selects Thumb mode.
+    binary.write(address, data)
+
+
+def _names_a_function(binary: Binary, place: str, address: int) -> bool:
+    if symbol := _symbol(binary, place):
+        return symbol.kind == bfdpy.SymbolKind.FUNCTION
+    code = (each for each in binary.sections if each.kind == bfdpy.SectionKind.CODE)
+    return place in binary.exports and any(0 <= address - x.address < x.size for x in code)
 
 
 def _number_like(current: Any, name: str) -> int:
@@ -123,8 +144,7 @@ EDITS = {
         Edit("--replace-section NAME FILE", "give it these contents", _replace_section),
         Edit("--rename-section OLD NEW", "rename it", _assign_each("sections", "name")),
         Edit("--remove-section NAME", "remove it", _remove_each("sections")),
-        Edit("--write PLACE HEX", "overwrite bytes",
-             lambda b, place, data: b.write(_address(b, place), data)),
+        Edit("--write PLACE HEX", "overwrite bytes", _write),
         Edit("--set-entry PLACE", "start there",
              lambda b, place: setattr(b, "entry", _address(b, place))),
         Edit("--strip", "as bfdpy strip", lambda b: b.strip()),

@@ -11,7 +11,7 @@ from tests.cli.inputs import IMAGES, archive_of, as_json, fail, saved, succeed, 
 from tests.containers.inputs import FIRST, MAIN, SECOND, compiled, crafted, entry, write
 from tests.macho import images
 from tests.pe import inputs as pe
-from tests.toolchain import APPLE, run
+from tests.toolchain import APPLE, compile_object, run, zig
 
 
 @pytest.fixture
@@ -172,3 +172,14 @@ def test_a_change_for_one_cpu_leaves_a_file_for_another_alone():
     assert fail(*change, "arm64") == "bfdpy: a.o: it is not for arm64"
     assert Path("a.o").read_bytes() == data
     succeed(*change, "x86_64")
+
+
+@pytest.mark.parametrize("stripping", [(), ("-s",)])
+def test_a_write_goes_to_where_the_symbol_starts(stripping):
+    source = "__thread int own = 1; int f(int x) { return x + 7; }"
+    saved("a.o", compile_object(source, "thumb-linux-musleabi", "-fPIC"))
+    zig("ld.lld", "-shared", *stripping, "a.o", "-o", "a.so")
+    succeed("edit", "a.so", "--write", "f", "00bf7047")
+    edited = bfdpy.open("a.so")
+    assert edited.read(edited.exports["f"].address - 1, 4).hex() == "00bf7047"
+    assert "thread-local" in fail("edit", "a.so", "--write", "own", "02")
