@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from bfdpy.cli.commands import COMMANDS
 from bfdpy.cli.output import Failures, escaped
@@ -19,6 +19,14 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {escaped(message)} (see {self.prog} --help)\n")
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(parser.prog, version("bfdpy"))
+        parser.exit()
+
+
 def make_parser(complete: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
     """Only the `complete` commands get their arguments, which means importing them."""
     parser = _Parser(
@@ -26,6 +34,7 @@ def make_parser(complete: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
         description="Look at and change ELF, PE/COFF and Mach-O files, and archives of them.",
         epilog="Each command's --help has examples.",
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         child = commands.add_parser(name, help=command.summary, description=command.summary)

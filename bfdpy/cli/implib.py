@@ -5,7 +5,7 @@ import argparse
 import bfdpy
 from bfdpy.cli.inputs import add_file
 from bfdpy.cli.output import Failures
-from bfdpy.cli.saving import add_output
+from bfdpy.cli.saving import add_output, check_apart
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, failures: Failures) -> None:
+    check_apart("--output", options.output, [options.file])
     with failures.caught(options.file):
         choices = {"name": options.name, "kill_at": options.kill_at}
         bfdpy.import_library(options.file, options.arch, **choices).save(options.output)

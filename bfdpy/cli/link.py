@@ -6,7 +6,7 @@ from typing import Any
 import bfdpy
 from bfdpy.cli.inputs import add_file, number
 from bfdpy.cli.output import Failures
-from bfdpy.cli.saving import add_output
+from bfdpy.cli.saving import add_output, check_apart
 from bfdpy.link.options import Input
 
 _LIST = {"action": "append"}
@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, failures: Failures) -> None:
+    check_apart("--output", options.output, options.files)
     inputs = [*options.files, *(Input(name, search=True) for name in options.libraries)]
     given = {name: value for name in _OPTIONS if (value := vars(options)[name]) is not None}
     bfdpy.link(inputs, **given).save(options.output)

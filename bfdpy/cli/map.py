@@ -9,6 +9,7 @@ from typing import NamedTuple
 import bfdpy
 from bfdpy.cli.inputs import Facts, add_file, add_inputs, each_binary, show_each
 from bfdpy.cli.output import Failures, escaped, shortened, styled
+from bfdpy.cli.saving import check_apart
 from bfdpy.codec.patchwork import Patchwork
 from bfdpy.codec.save import save
 from bfdpy.codec.source import Source
@@ -50,6 +51,7 @@ def run(options: argparse.Namespace, failures: Failures) -> None:
         return
     from bfdpy.report.page import page_of, picture
 
+    check_apart("--output", options.output, options.files)
     pictures = []
     for binary in each_binary(options, failures):
         with failures.caught(binary.name):

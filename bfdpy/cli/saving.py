@@ -1,6 +1,7 @@
 """What the commands that change files have in common."""
 
 import argparse
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -53,6 +54,12 @@ def destination(path: str, output: str | None = None) -> str:
     if path == "-" and not output:
         raise bfdpy.InvalidValueError("standard input cannot be changed in place")
     return output or path
+
+
+def check_apart(flag: str, path: str, others: list[str]) -> None:
+    """For an output that is another kind of file than the inputs, and would destroy one."""
+    if os.path.realpath(path) in map(os.path.realpath, others):
+        raise bfdpy.InvalidValueError(f"{flag} needs a file of its own, not {path}")
 
 
 def native(binary: bfdpy.Binary, feature: str) -> Any:

@@ -7,7 +7,7 @@ from functools import partial
 import bfdpy
 from bfdpy.cli.inputs import add_file
 from bfdpy.cli.output import Failures
-from bfdpy.cli.saving import add_changed_files, change_each, native
+from bfdpy.cli.saving import add_changed_files, change_each, check_apart, native
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +33,5 @@ def _split(options: argparse.Namespace, binaries: list[bfdpy.Binary]) -> None:
     path, others = options.split_debug, [*options.files, options.output or options.files[0]]
     if len(options.files) > 1 or len(binaries) != 1:
         raise bfdpy.InvalidValueError("--split-debug takes one binary")
-    if os.path.realpath(path) in map(os.path.realpath, others):
-        raise bfdpy.InvalidValueError("--split-debug needs a file of its own")
+    check_apart("--split-debug", path, others)
     native(binaries[0], "split_debug").split_debug(os.path.basename(path)).save(path)

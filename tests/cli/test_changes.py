@@ -183,3 +183,10 @@ def test_a_write_goes_to_where_the_symbol_starts(stripping):
     edited = bfdpy.open("a.so")
     assert edited.read(edited.exports["f"].address - 1, 4).hex() == "00bf7047"
     assert "thread-local" in fail("edit", "a.so", "--write", "own", "02")
+
+
+@pytest.mark.parametrize("command", ["map", "implib", "link"])
+def test_an_output_of_another_kind_never_replaces_the_input(command):
+    data = IMAGES["pe"]()
+    assert "a file of its own" in fail(command, saved("a.dll", data), "-o", "./a.dll")
+    assert Path("a.dll").read_bytes() == data

@@ -119,6 +119,10 @@ def test_it_runs_as_a_module_on_an_ascii_terminal_and_reads_a_pipe():
     assert "<stdin>: elf" in output
 
 
+def test_version():
+    assert re.fullmatch(r"bfdpy \d+\.\d+\S*\n", run(*BFDPY, "--version"))
+
+
 def test_deps_reads_a_pipe():
     with open(saved("a.dll", IMAGES["pe"]())) as file:
         done = subprocess.run([INSTALLED, "deps", "--json", "-"], stdin=file, capture_output=True)
