@@ -1,5 +1,6 @@
 """CPUs. What a CPU's relocations compute is stated here once, for every file format."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -11,7 +12,7 @@ from bfdpy.codec.lazy import lazy
 from bfdpy.errors import InvalidValueError
 from bfdpy.reloc.howto import Howto
 
-__all__ = ["Arch", "get_arch", "named_arch"]
+__all__ = ["Arch", "get_arch", "named_arch", "register_cpu"]
 
 # Each CPU's usual width and byte order, and the module with its own relocation kinds.
 CPUS: dict[str, tuple[int, ByteOrder, str | None]] = {
@@ -35,6 +36,8 @@ CPUS: dict[str, tuple[int, ByteOrder, str | None]] = {
     "bpf": (64, "little", None),
 }
 _ALIASES = {"amd64": "x86_64", "arm64": "aarch64", "i686": "i386", "x86": "i386"}
+_registered: dict[str, tuple[int, ByteOrder]] = {}
+_registered_rows: dict[str, tuple[Howto, ...]] = {}
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,8 @@ class Arch:
     @lazy
     def howtos(self) -> tuple[Howto, ...]:
         """Every relocation kind of this CPU. Row 0 is "unknown"."""
-        rows = {row.kind: row for row in common_rows(self.bits)}
-        rows |= {row.kind: row for row in getattr(self._module, "ROWS", ())}
-        return tuple(rows.values())
+        own = getattr(self._module, "ROWS", _registered_rows.get(self.name, ()))
+        return tuple({row.kind: row for row in (*common_rows(self.bits), *own)}.values())
 
     @property
     def dtp_bias(self) -> int:
@@ -83,6 +85,22 @@ def named_arch(name: "str | Arch") -> Arch:
     if isinstance(name, Arch):
         return get_arch(name.name, name.bits, name.byteorder)
     name = _ALIASES.get(name, name)
-    if name not in CPUS:
-        raise InvalidValueError(f"unknown CPU {name!r}; choose from {', '.join(CPUS)}")
-    return get_arch(name, *CPUS[name][:2])
+    known = CPUS | _registered
+    if name not in known:
+        raise InvalidValueError(f"unknown CPU {name!r}; choose from {', '.join(known)}")
+    return get_arch(name, *known[name][:2])
+
+
+def register_cpu(name: str, bits: int, byteorder: ByteOrder, rows: Iterable[Howto] = ()) -> Arch:
+    """Add a CPU. `bits` is the width of an address in its files.
+
+    `rows` are its relocation kinds, beside or in place of the data kinds that every CPU has.
+    """
+    if name in CPUS | _ALIASES | _registered:
+        raise InvalidValueError(f"there is a CPU named {name!r} already")
+    if bits not in (32, 64) or byteorder not in ("little", "big"):
+        raise InvalidValueError('a CPU has 32 or 64 bits, and is "little" or "big"')
+    _registered_rows[name] = tuple(rows)
+    _registered[name] = bits, byteorder
+    get_arch.cache_clear()  # A file opened earlier may have had the name, without these rows.
+    return named_arch(name)

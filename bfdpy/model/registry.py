@@ -16,6 +16,8 @@ HEAD_SIZE = 64
 
 
 class Backend(NamedTuple):
+    """A file format: how to tell it, open it and make it."""
+
     format: str
     recognises: Callable[[bytes], bool]
     """Judges the file's first `HEAD_SIZE` bytes, or fewer if it is shorter."""

@@ -1,8 +1,12 @@
 """CPUs by `e_machine`."""
 
+from collections.abc import Mapping
+
 from bfdpy.arch import Arch, get_arch
+from bfdpy.backends.elf import relocation_types
 from bfdpy.codec.arrays import ByteOrder
-from bfdpy.errors import UnsupportedError
+from bfdpy.errors import InvalidValueError, UnsupportedError
+from bfdpy.reloc.howto import NativeType
 
 # The CPU's name in 32-bit and in 64-bit files.
 _NAMES = {
@@ -58,3 +62,14 @@ def machine_of(arch: Arch) -> int:
         if names[arch.bits == 64] == arch.name:
             return machine
     raise UnsupportedError(f"ELF has no {arch.bits}-bit {arch.name}")
+
+
+def register_elf_machine(machine: int, arch: Arch, types: Mapping[int, NativeType]) -> None:
+    """Give a registered CPU its `e_machine`, and each relocation number one of the CPU's kinds."""
+    for name in (arch.name, *_NAMES.get(machine, ())):
+        if name in relocation_types.MODULES | relocation_types.registered:
+            raise InvalidValueError(f"ELF has relocation types for {name} already")
+    for each in types.values():
+        arch.howto(each.kind)
+    _NAMES[machine] = arch.name, arch.name
+    relocation_types.registered[arch.name] = dict(types)

@@ -20,10 +20,16 @@ MODULES = {
     **dict.fromkeys(("sparc", "sparc64"), "sparc"),
 }
 
+registered: dict[str, Mapping[int, NativeType]] = {}
 
-@cache
+
 def types_for(arch: Arch) -> Mapping[int, NativeType]:
     if arch.name not in MODULES:
-        return {}
-    types: Mapping[int, NativeType] = import_module(f"{__name__}.{MODULES[arch.name]}").TYPES
+        return registered.get(arch.name, {})
+    return _built_in(MODULES[arch.name])
+
+
+@cache
+def _built_in(module: str) -> Mapping[int, NativeType]:
+    types: Mapping[int, NativeType] = import_module(f"{__name__}.{module}").TYPES
     return types
