@@ -202,7 +202,7 @@ class PeImports(ImportTable):
         if (home := self._home(SLOTS)) is not None:
             for id in self.where("rva", sections.rva[home] + sections.size[home] - 2 * size):
                 if self.entry[id] in entries:
-                    return self.entry[id], self._grow(home, size) - size
+                    return self.entry[id], self._lengthen(home, size) - size
         rva = self._new_run(SLOTS)
         self.drop_anchors(entries)
         unused = [entry for entry in entries if not self.where("entry", entry)]
@@ -214,7 +214,7 @@ class PeImports(ImportTable):
         """The RVA of a new slot, followed by a terminator."""
         sections, size = self.file.section_table, 2 * self.file.bits // 8
         if (home := self._home(section)) is not None:
-            return self._grow(home, size)
+            return self._lengthen(home, size)
         kind = SectionKind.DATA
         home = sections.add(NewSection(section, bytes(size), size, kind, USUAL_FLAGS[kind]))
         # LIEF's layout check wants this bit on slots outside the IAT. Loaders ignore it.
@@ -227,7 +227,7 @@ class PeImports(ImportTable):
         homes = reversed(sections.find(section))
         return next((id for id in homes if sections.room(id) >= sections.size[id] + size), None)
 
-    def _grow(self, home: int, size: int) -> int:
+    def _lengthen(self, home: int, size: int) -> int:
         sections = self.file.section_table
         end: int = sections.rva[home] + sections.size[home]
         sections.set_data(home, sections.data(home) + bytes(size))
