@@ -148,3 +148,10 @@ def test_link_time_optimised_members_keep_their_entries(compiler, archiver, tmp_
     archive.add("second.o", compiled(SECOND))
     archive.save(tmp_path / "lib.a")
     assert armap(tmp_path / "lib.a").keys() == {"first", "table", "use", "second"}
+
+
+def test_a_windows_archive_without_objects_keeps_its_long_names(tmp_path):
+    archive = bfdpy.Archive.new("windows")
+    archive.add("a name that needs the table.txt", b"text")
+    archive.save(tmp_path / "text.lib")
+    assert run("llvm-ar", "t", tmp_path / "text.lib") == "a name that needs the table.txt\n"

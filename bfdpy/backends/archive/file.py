@@ -200,7 +200,8 @@ class ArchiveFile(NativeArchive):
                 self._check_still_on_disk(member)
                 item = item._replace(origin=self._origins[member].origin)
             items.append(item._replace(header=old.header) if old else item)
-        is_indexed = by_member or self._shapes
+        # Readers know a Windows archive, and so how its long names end, by its second index.
+        is_indexed = by_member or self._shapes or (items and flavor == Flavor.WINDOWS)
         return write_archive(flavor, items, self._listings(by_member) if is_indexed else None)
 
     def _check_still_on_disk(self, member: Member) -> None:
