@@ -62,7 +62,8 @@ class ElfRelocations(RelocationTable):
         opened.check_total_size(homes)
         for sh_type, run in groupby(homes, opened.section_types.__getitem__):
             is_explicit, pieces = sh_type == elf.SHT_RELA, []
-            step = layout(formats.schema_of(opened, is_explicit)).size
+            schema = formats.schema_of(opened, is_explicit)
+            step = layout(schema).size
             for home in run:
                 offset, size = opened.section_offsets[home], opened.section_sizes[home]
                 if sh_type == elf.SHT_CREL:
@@ -70,8 +71,10 @@ class ElfRelocations(RelocationTable):
                     counts.append(len(parts[-1].offset))
                     self.explicit[home] = parts[-1].is_explicit
                 else:
-                    pieces.append(file.source.view(offset, size - size % step, "sh_offset"))
                     counts.append(size // step)
+                    pieces.append(
+                        file.source.rows(schema, offset, counts[-1], "sh_offset").tobytes()
+                    )
                     self.explicit[home] = is_explicit
             if pieces:
                 parts.append(formats.decode(opened, b"".join(pieces), is_explicit))

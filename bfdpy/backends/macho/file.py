@@ -68,7 +68,7 @@ class MachOFile(NativeFile):
         self.is_object: bool = header.filetype == c.MH_OBJECT
         self.header_size = layout(self.schemas.header).size
         self.commands_end: int = self.header_size + header.sizeofcmds
-        head = Source(source.read(0, self.commands_end, "sizeofcmds"), source.name)
+        head = source.window(0, self.commands_end, "sizeofcmds")
         self.opened_commands = parse_commands(self.schemas, head, self.header_size, header.ncmds)
         self.commands: Sequence[LoadCommand] = tuple(self.opened_commands)
         """Saving brings the offsets and counts of tables up to date."""

@@ -142,7 +142,7 @@ def _all_records(file: "MachOFile") -> tuple[Records, Array]:
     if int(counts.sum()) * shape.size > file.source.size:
         raise file.source.error("is more than the file holds", 0, "nreloc", int(counts.max()))
     tables = [
-        file.source.view(offset, count * shape.size, "reloff")
+        file.source.rows(file.schemas.relocation, offset, count, "reloff").tobytes()
         for offset, count in zip(headers["reloff"].tolist(), counts.tolist(), strict=True)
         if count
     ]

@@ -28,11 +28,13 @@ class MachOSections(SectionTable):
         shape = layout(file.schemas.section)
         parts, owners, protections = [], [], []
         for index, segment in enumerate(file.segment_commands):
-            fields, tail = segment.record, segment.tail
+            fields, start = segment.record, segment.position + segment.fixed_size
             count = fields.nsects
-            if count * shape.size > len(tail):
+            if count * shape.size > segment.cmdsize - segment.fixed_size:
                 raise segment.error("is more than the command holds", "nsects", count)
-            parts.append(tail[: count * shape.size])
+            parts.append(
+                segment.source.rows(file.schemas.section, start, count, "nsects").tobytes()
+            )
             owners += [index] * count
             protections += [None if file.is_object else fields.initprot] * count
         records = np.frombuffer(b"".join(parts), shape.dtype)

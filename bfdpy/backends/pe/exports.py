@@ -13,7 +13,7 @@ from bfdpy.backends.pe.export_tables import Exported, add_exports, encode_number
 from bfdpy.backends.pe.imports import check_name, check_ordinal
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.lazy import lazy
-from bfdpy.codec.schema import layout
+from bfdpy.codec.schema import layout, pack
 from bfdpy.codec.source import Source
 from bfdpy.errors import InvalidValueError
 from bfdpy.model.table import Constant, stored
@@ -43,8 +43,8 @@ class PeExports(ExportTable):
     def __init__(self, file: "ImageFile", rva: int, size: int) -> None:
         self._rva, self._size, memory = rva, size, file.memory
         schema, field = schemas.EXPORT_DIRECTORY, "export directory"
-        data = memory.read(rva, layout(schema).size, field) if rva else bytes(layout(schema).size)
-        self._header = header = Source(data).record(schema, 0, field)
+        data = memory.part(rva, layout(schema).size, field) if rva else Source(pack(schema))
+        self._header = header = data.record(schema, 0, field)
 
         def table(field: str, count: int, bits: int = 32) -> Array:
             rows = memory.rows(schemas.number(bits), getattr(header, field), count, field)

@@ -128,7 +128,7 @@ class ImageHeaders(CoffFile):
     def record_at(self, schema: Schema, rva: int, field: str) -> Record:
         """A record whose fields can be assigned."""
         if (rva, schema) not in self.records:
-            data = Source(self.memory.read(rva, layout(schema).size, field))
+            data = self.memory.part(rva, layout(schema).size, field)
             self.records.setdefault((rva, schema), data.record(schema, 0, field, self.on_edit))
         return self.records[rva, schema]
 

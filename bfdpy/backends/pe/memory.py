@@ -10,6 +10,7 @@ import numpy as np
 from bfdpy.backends.pe.names import read_through_nul, split_names
 from bfdpy.codec.arrays import Array, align_up, groups, words
 from bfdpy.codec.schema import Schema, layout
+from bfdpy.codec.source import Source
 from bfdpy.codec.strings import decode
 from bfdpy.errors import FormatError
 
@@ -76,18 +77,28 @@ class Memory:
         data: bytes = self._file.read_span(span.offset + into, stored, field) if stored else b""
         return data.ljust(size, b"\0")
 
+    def part(self, rva: int, size: int, field: str) -> Source:
+        """The same bytes, with no copy where the file still holds them all."""
+        if size and not self._file.edited:
+            span = self.span_at(rva, field)
+            if rva + size <= span.start + span.stored:
+                source: Source = self._file.source
+                return source.window(span.offset + rva - span.start, size, field)
+        return Source(self.read(rva, size, field))
+
     def rows(self, schema: Schema, rva: int, count: int, field: str) -> Array:
-        shape = layout(schema)
-        return np.frombuffer(self.read(rva, count * shape.size, field), shape.dtype)
+        return self.part(rva, count * layout(schema).size, field).rows(schema, 0, count, field)
 
     def rows_until_zero(self, schema: Schema, key: str, rva: int, field: str) -> Array:
         """A table that ends before the first row whose `key` is 0."""
-        room, count = (self.span_at(rva, field).end - rva) // layout(schema).size, _USUAL_ROWS
+        span, size, count = self.span_at(rva, field), layout(schema).size, _USUAL_ROWS
+        stored = max(span.start + span.stored - rva, 0)
+        room = min((span.end - rva) // size, stored // size + 2)  # The first row of zeros ends it.
         while room:
-            rows = self.rows(schema, rva, min(count, room), field)
-            end = int(rows[key].argmin())
-            if not rows[key][end]:
-                return rows[:end]
+            ahead = self.read(rva, min(count, room) * size, field)
+            keys = np.frombuffer(ahead, layout(schema).dtype)[key]
+            if not keys[end := int(keys.argmin())]:
+                return self.rows(schema, rva, end, field)
             if count >= room:
                 break
             count *= 8
@@ -97,13 +108,15 @@ class Memory:
         return decode(self._through_nul(rva, rva, field).partition(b"\0")[0])
 
     def strings(self, rvas: Array, field: str) -> list[str]:
-        found = np.empty(len(rvas), object)
+        found, total = np.empty(len(rvas), object), 0
         for rows, first, last in self.by_section(rvas, field):
             data = self._through_nul(first, last, field)
             names = split_names(data, rvas[rows] - first, self._file.source.name, field)
             if len(names) == len(rvas):
                 return names
             found[rows] = names
+            total += sum(map(len, names))  # Sections can be views of the same bytes.
+            self._file.source.check_limit("name_bytes", total, 0, field)
         return found.tolist()
 
     def numbers(self, rvas: Array, size: int, field: str) -> Array:

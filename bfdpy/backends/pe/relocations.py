@@ -54,7 +54,7 @@ class CoffRelocations(RelocationTable):
         self._starts, counts = _locate(file.source, file.section_records)
         data = b"".join(
             [
-                file.source.view(start, count * _SIZE, "PointerToRelocations")
+                file.source.rows(RELOCATION, start, count, "PointerToRelocations").tobytes()
                 for start, count in zip(self._starts.tolist(), counts.tolist(), strict=True)
                 if count
             ]
