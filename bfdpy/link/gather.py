@@ -111,7 +111,9 @@ def _find_contents(job: Job, sections: Sections, file_sizes: Array) -> None:
     most = job.allowed_bytes()
     if sections.size[has_bytes & ~is_span].sum(dtype=float) > most:
         job.errors.append("the sections expand to more than bfdpy.limits.expanded_bytes allows")
-        job.check()
+    if sections.size[has_bytes & is_span].sum(dtype=float) > job.allowed_bytes("shared_bytes"):
+        job.errors.append("the sections overlap more than bfdpy.limits.shared_bytes allows")
+    job.check()
     for id in (has_bytes & ~is_span).nonzero()[0].tolist():
         table = job.objects[sections.file[id]].binary.native.section_table
         sections.set_contents(id, table.data(sections.native_id[id]))
@@ -166,7 +168,9 @@ def _gather_relocations(job: Job, first_sections: Array, first_symbols: Array) -
         cells, counts = _numbers(inputs[files], *Relocations.defaults), all_counts[files]
         cells["section"] += first_sections[files].repeat(counts)
         firsts = first_symbols[files].repeat(counts)
-        for column in ("symbol", "subtrahend"):
+        if (cells["subtrahend"] == NO_ID).all():  # It is then a column that takes no memory.
+            del cells["subtrahend"]
+        for column in cells.keys() & {"symbol", "subtrahend"}:
             cells[column] = np.where(cells[column] == NO_ID, NO_SYMBOL, cells[column] + firsts)
         for is_kept, tables in ((is_loaded, loaded), (is_wanted, job.unloaded_relocations)):
             if len(rows := is_kept[cells["section"]].nonzero()[0]):
