@@ -1,239 +1,151 @@
-"""Generated objects come back as they were written, in bfdpy and in LIEF."""
+"""Generated files mean the same to bfdpy, LIEF, llvm-readobj and lld, whatever is done to them.
+
+`python -m tests.strategies.planted` shows that these properties notice faults.
+"""
 
 import contextlib
-import io
-from random import Random
 
-import lief
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bfdpy
-from tests import generators
-from tests.generators import SLOT, Plan, RelocationPlan, SectionPlan, SymbolPlan
+from bfdpy import strategies
+from tests.strategies.meaning import meaning, normal
+from tests.strategies.oracles import check_with_lief, check_with_readobj, readobj
+from tests.strategies.programs import check_image, link_with_bfdpy, link_with_lld, whole_program
 
-lief.logging.disable()
-
-each_format = pytest.mark.parametrize("format", generators.FORMATS)
-
-
-def is_generated(name):
-    return name.startswith("g")
-
-
-def normal(plan):
-    """Without what formats are free to change: order, and the bytes that hold addends.
-
-    A reference to a place may also come back as one to its section, or to another name for it.
-    """
-    data = {section.name: bytearray(section.data) for section in plan.sections}
-    symbols = {symbol.name: symbol for symbol in plan.symbols}
-    relocations = []
-    for each in plan.relocations:
-        width = 8 if each.kind == "abs64" else 4
-        data[each.section][each.offset : each.offset + width] = bytes(width)
-        target = symbols.get(each.symbol)
-        if target and target.section and target.binding != "weak":
-            each = each._replace(symbol=f"[{target.section}]", addend=each.addend + target.offset)
-        if each.kind == "call" and plan.arch != "aarch64":  # Most formats have one type for both.
-            each = each._replace(kind="pcrel32")
-        relocations.append(each)
-    sections = [section._replace(data=bytes(data[section.name])) for section in plan.sections]
-    return Plan(
-        plan.format, plan.arch, sorted(sections), sorted(symbols.values()), sorted(relocations)
-    )
+FORMATS = ("elf", "coff", "macho")
+each_format = pytest.mark.parametrize("format", FORMATS)
+each_image_format = pytest.mark.parametrize("format", ["elf", "pe", "macho"])
+fewer = settings(max_examples=settings.default.max_examples // 2)
 
 
-def plan_of(binary):
-    def relocation(each):
-        symbol, addend = each.symbol, each.addend
-        name = symbol.name
-        if symbol.kind == "section" or not is_generated(name):
-            name, addend = f"[{symbol.section.name}]", addend + symbol.offset
-        return RelocationPlan(each.section.name, each.offset, name, each.kind, addend)
-
-    sections = [
-        SectionPlan(each.name, each.kind, each.alignment, each.size, each.data)
-        for each in generated(binary.sections)
-    ]
-    symbols = [
-        SymbolPlan(each.name, each.section and each.section.name, each.offset, each.binding)
-        for each in generated(binary.symbols)
-    ]
-    relocations = list(map(relocation, binary.relocations))
-    return normal(Plan(binary.format, binary.arch.name, sections, symbols, relocations))
+def check_sound(data):
+    assert bfdpy.check(bfdpy.open(data)) == []
+    assert bfdpy.open(data).to_bytes(rebuild=True) == data
+    check_with_lief(data)
+    check_with_readobj(data)
 
 
-def generated(items):
-    return [item for item in items if is_generated(item.name) and item.kind != "section"]
-
-
-def text(name):
-    return name if isinstance(name, str) else name.decode("utf-8", "surrogateescape")
-
-
-def check_with_lief(data, plan):
-    module = {"elf": lief.ELF, "coff": lief.COFF, "macho": lief.MachO}[plan.format]
-    parsed = module.parse(io.BytesIO(data))
-    theirs = parsed.at(0) if plan.format == "macho" else parsed
-    sections = {
-        section.coff_string.string
-        if getattr(section, "coff_string", None)
-        else section.name: section
-        for section in theirs.sections
-    }
-    assert sorted(filter(is_generated, sections)) == [section.name for section in plan.sections]
-    seen = [
-        section._replace(size=sections[section.name].size)
-        if section.kind == "bss"
-        else section._replace(data=bytes(sections[section.name].content))
-        for section in plan.sections
-    ]
-    assert normal(plan._replace(sections=seen)) == plan
-    values = {(text(symbol.name), symbol.value) for symbol in theirs.symbols}
-    for name, home, offset, binding in plan.symbols:
-        base = sections[home].virtual_address if home else 0
-        is_weak_external = plan.format == "coff" and binding == "weak"
-        assert (name, base + offset) in values or (is_weak_external and (name, 0) in values)
-    if plan.format == "elf":
-        places = {(each.section.name, each.address) for each in theirs.relocations}
-    else:
-        places = {
-            (name, each.address - section.offset * (plan.format == "macho"))
-            for name, section in sections.items()
-            for each in section.relocations
-        }
-    assert places == {each[:2] for each in plan.relocations}
-
-
-def check_written(binary, plan):
+def check_written(binary, expected):
     data = binary.to_bytes()
-    assert plan_of(binary) == plan
-    assert plan_of(bfdpy.open(data)) == plan
-    assert bfdpy.open(data).to_bytes(rebuild=True) == data == binary.to_bytes()
-    check_with_lief(data, plan)
+    assert meaning(binary) == expected
+    assert meaning(bfdpy.open(data)) == expected
+    assert binary.to_bytes() == data
+    check_sound(data)
 
 
 @each_format
-@pytest.mark.parametrize("arch", generators.ARCHES)
 @given(st.data())
-def test_what_is_written_is_read_back(format, arch, data):
-    plan = data.draw(generators.plans(format, arch))
+def test_what_is_written_is_read_back(format, data):
+    plan = data.draw(strategies.plans(format))
     check_written(plan.build(), normal(plan))
 
 
-def one_of(draw, items):
-    if not items:
-        raise bfdpy.NotFoundError("nothing to edit")
-    return items[draw(st.integers(0, len(items) - 1))]
-
-
-def unused(draw, names, taken):
-    return draw(names.filter(lambda name: name not in taken))
-
-
-def rename_symbol(draw, binary):
-    symbol = one_of(draw, generated(binary.symbols))
-    symbol.name = unused(draw, generators.symbol_names(), binary.symbols)
-
-
-def rebind_symbol(draw, binary):
-    symbol = one_of(draw, generated(binary.symbols))
-    symbol.binding = draw(st.sampled_from(["local", "global", "weak"]))
-
-
-def remove_symbol(draw, binary):
-    binary.symbols.remove(one_of(draw, generated(binary.symbols)))
-
-
-def add_section(draw, binary):
-    name = unused(draw, generators.section_names(), binary.sections)
-    generators.add_section(binary, draw(generators.sections())._replace(name=name))
-
-
-def rename_section(draw, binary):
-    section = one_of(draw, generated(binary.sections))
-    section.name = unused(draw, generators.section_names(), binary.sections)
-
-
-def resize_section(draw, binary):
-    one_of(draw, generated(binary.sections)).size = draw(st.integers(0, 10 * SLOT))
-
-
-def remove_section(draw, binary):
-    binary.sections.remove(one_of(draw, generated(binary.sections)))
-
-
-def reorder(draw, binary):
-    items = draw(st.sampled_from([binary.sections, binary.symbols]))
-    items.reorder(draw(st.permutations(list(items))))
-
-
-def remove_relocation(draw, binary):
-    binary.relocations.remove(one_of(draw, binary.relocations))
-
-
-def retarget_relocation(draw, binary):
-    one_of(draw, binary.relocations).symbol = one_of(draw, generated(binary.symbols))
-
-
-def strip(draw, binary):
-    binary.strip()
-
-
-EDITS = [
-    *(rename_symbol, rebind_symbol, remove_symbol, add_section, rename_section, resize_section),
-    *(remove_section, reorder, remove_relocation, retarget_relocation, strip),
-]
+@each_format
+@fewer
+@given(st.data())
+def test_oddities_are_valid(format, data):
+    check_sound(data.draw(strategies.objects(format, oddities=strategies.ODDITIES)).to_bytes())
 
 
 @each_format
 @given(st.data())
-def test_edits_are_saved_or_refused_whole(format, data):
-    binary = data.draw(generators.objects(format))
-    if data.draw(st.booleans()):
-        binary = bfdpy.open(binary.to_bytes())
-    for edit in data.draw(st.lists(st.sampled_from(EDITS), min_size=1, max_size=6)):
+def test_order_has_no_meaning(format, data):
+    plan = data.draw(strategies.plans(format))
+    binary = plan.open()
+    for items in (binary.sections, binary.symbols):
+        items.reorder(data.draw(st.permutations(list(items))))
+    assert meaning(bfdpy.open(binary.to_bytes())) == normal(plan)
+
+
+def try_edits(binary, edits):
+    for edit in edits:
         before = binary.to_bytes()
         try:
-            edit(data.draw, binary)
+            edit.apply(binary)
         except bfdpy.Error:
             assert binary.to_bytes() == before
-    check_written(binary, plan_of(binary))
+
+
+@each_format
+@given(st.data(), st.booleans(), strategies.edits())
+def test_edits_are_saved_or_refused_whole(format, data, is_opened, edits):
+    plan = data.draw(strategies.plans(format))
+    binary = plan.open() if is_opened else plan.build()
+    try_edits(binary, edits)
+    check_written(binary, meaning(binary))
+
+
+def linkage(image):
+    exports = {(each.name, each.address) for each in image.exports}
+    return image.entry, exports, set(image.imports.names()), [*image.libraries], [*image.rpaths]
+
+
+@each_image_format
+@fewer
+@given(st.data(), strategies.edits("image"))
+def test_edits_of_images_are_saved_and_move_no_code(format, data, edits):
+    image = data.draw(strategies.images(format, oddities=strategies.ODDITIES))
+    check_sound(image.to_bytes())
+    code = {each.address: each.data for each in image.sections if each.kind == "code"}
+    try_edits(image, edits)
+    saved = bfdpy.open(image.to_bytes())
+    assert linkage(saved) == linkage(image)
+    check_sound(saved.to_bytes())
+    if not any(edit.action.__name__ in ("resize_section", "remove_section") for edit in edits):
+        assert {address: saved.read(address, len(code[address])) for address in code} == code
+
+
+@each_format
+@fewer
+@given(st.data())
+def test_linking_keeps_the_meaning(format, data):
+    plan = whole_program(data.draw(strategies.plans(format, portable=True)))
+    check_image(plan, link_with_bfdpy(plan.open()))
+    check_image(plan, link_with_lld(plan.open()))
+
+
+@each_format
+@fewer
+@given(st.data())
+def test_converting_keeps_the_meaning(format, data):
+    plan = whole_program(data.draw(strategies.plans(format, portable=True)))
+    for target in [each for each in FORMATS if each != format]:
+        check_image(plan, link_with_lld(bfdpy.convert(plan.open(), target, allow_foreign_abi=True)))
+
+
+@given(strategies.archives() | strategies.universals())
+def test_containers_are_valid(container):
+    data = container.to_bytes()
+    assert bfdpy.check(container) == []
+    if container.format == "archive":
+        assert len(list(container.binaries())) == sum(
+            not each.data.startswith(b"text") for each in container.members
+        )
+        for each in [each for each in container.members if not each.binary]:
+            container.remove(each)  # llvm-readobj stops at a member that is not an object.
+        data = container.to_bytes()
+    assert readobj(data, "--file-headers").count("\nFormat: ") == len(list(container.binaries()))
 
 
 def use_everything(data):
     """Each step by itself, since damage to one table leaves the others readable."""
-    binary = bfdpy.open(data)
-    tables = "sections segments groups symbols dynamic_symbols relocations fixups imports exports"
-    steps = [
-        *(lambda name=name: list(map(repr, getattr(binary, name))) for name in tables.split()),
-        *(lambda name=name: dict(getattr(binary, name).columns()) for name in tables.split()),
-        lambda: [section.data for section in binary.sections],
-        lambda: (binary.entry, binary.build_id, binary.soname, list(binary.libraries)),
-        lambda: binary.to_bytes(rebuild=True),
-        lambda: binary.symbols.add("added"),
-        binary.strip,
-        binary.to_bytes,
-    ]
-    assert binary.to_bytes() == data
-    for step in steps:
-        with contextlib.suppress(bfdpy.Error):
-            step()
+    document = bfdpy.open(data)
+    assert document.to_bytes() == data
+    bfdpy.check(document)
+    for binary in document.binaries():
+        for step in (lambda each: each.symbols.add("added"), bfdpy.Binary.strip):
+            with contextlib.suppress(bfdpy.Error):
+                step(binary)
+    document.to_bytes()
 
 
-@each_format
-@settings(max_examples=settings.default.max_examples // 2)
-@given(st.data(), st.integers(0, 2**32))
-def test_damaged_objects_raise_only_our_errors(format, data, seed):
-    random = Random(seed)
-    whole = data.draw(generators.objects(format)).to_bytes()
-    for _ in range(12):
-        damaged = bytearray(whole[: random.randrange(1, 10 * len(whole))])
-        for _ in range(random.randint(1, 4)):
-            at, width = random.randrange(len(damaged)), random.choice([1, 1, 4])
-            value = random.choice([0, 1, 0x7F, 0x80, 0xFF, random.randrange(256)])
-            damaged[at : at + width] = bytes([value]) * width
+@pytest.mark.parametrize("files", ["objects", "images", "archives"])
+@given(st.data())
+def test_damaged_files_raise_only_our_errors(files, data):
+    damaged = strategies.damaged(data.draw(getattr(strategies, files)()))
+    for _ in range(4):
         with contextlib.suppress(bfdpy.Error):
-            use_everything(bytes(damaged))
+            use_everything(data.draw(damaged).data)

@@ -68,7 +68,7 @@ def records(schema: Schema, **fields: st.SearchStrategy[Value]) -> st.SearchStra
     if unknown := fields.keys() - shape.names:
         raise InvalidValueError(f"{min(unknown)!r} is not one of {', '.join(shape.names)}")
     values = {name: _values(shape.dtype[name]) for name in shape.names} | fields
-    return st.fixed_dictionaries(values).map(lambda each: new_record(schema, **each))
+    return st.fixed_dictionaries(values).map(lambda each: new_record(schema, None, **each))
 
 
 def damaged(

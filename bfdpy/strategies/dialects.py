@@ -58,6 +58,8 @@ class Dialect(NamedTuple):
     data_kinds: tuple[str, ...]
     """The relocations of data, as far as the CPU has them."""
     visibilities: tuple[str, ...] = ("default", "hidden")
+    always_visible: tuple[str, ...] = ()
+    """The CPUs for which not every name can be hidden."""
     selections: tuple[str, ...] = ()
     code_kinds: tuple[str, ...] = ("function",)
     """The kinds that a symbol in code may have."""
@@ -76,7 +78,7 @@ class Dialect(NamedTuple):
         return self._replace(
             arches=arches,
             shapes=self.shapes[:_PORTABLE_SHAPES],
-            data_kinds=(),
+            data_kinds=tuple({"pcrel32"} & set(self.data_kinds)),
             visibilities=self.visibilities[:2],
             selections=self.selections[:1],
             code_kinds=self.code_kinds[:1],
@@ -120,6 +122,7 @@ _COFF = Dialect(
         *_shapes("exclude", other=".x"),
     ),
     ("abs32", "pcrel32", "image_relative32", "section_relative32"),
+    always_visible=("i386",),  # The directive that hides a name implies an underscore before it.
     selections=("any", "unique", "same_size", "same_contents", "largest"),
 )
 _MACHO = Dialect(

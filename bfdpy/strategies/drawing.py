@@ -42,8 +42,13 @@ def _plans_for(dialect: Dialect, arch: Arch, most: int) -> st.SearchStrategy[Pla
         st.lists(st.tuples(indices, indices, _addends), max_size=4),
         st.sampled_from([None, None, *dialect.selections]),
     ).map(SectionChoice._make)
-    choices = st.lists(section, max_size=most), st.lists(symbol, max_size=3)
-    return st.builds(partial(make_plan, dialect, arch), *choices)
+    choices = st.tuples(st.lists(section, max_size=most), st.lists(symbol, max_size=3))
+
+    @st.composite  # `map` would have a failure show the choices in place of the plan.
+    def plan(draw: st.DrawFn) -> Plan:
+        return make_plan(dialect, arch, *draw(choices))
+
+    return plan()
 
 
 def plans(

@@ -11,6 +11,7 @@ from bfdpy.model.binary import Binary
 from bfdpy.model.sections import Section
 from bfdpy.model.symbols import Symbol
 from bfdpy.strategies.drawing import alignments, indices, plain_text
+from bfdpy.strategies.plan import is_bookkeeping
 from bfdpy.strategies.planner import PROGRAM, pick
 
 Item = TypeVar("Item")
@@ -35,10 +36,7 @@ def _item(items: Sequence[Item], index: int) -> Item:
 
 
 def _symbol(binary: Binary, index: int) -> Symbol:
-    """Not one that the format keeps for itself."""
-    own = (".weak.", "ltmp", "@feat")
-    symbols = [each for each in binary.symbols if each.kind != "section"]
-    return _item([each for each in symbols if not each.name.startswith(own)], index)
+    return _item([each for each in binary.symbols if not is_bookkeeping(each)], index)
 
 
 def _section(binary: Binary, index: int) -> Section:
@@ -61,7 +59,7 @@ def rename_symbol(binary: Binary, index: int, name: str) -> None:
 
 
 def rebind_symbol(binary: Binary, index: int, binding: str) -> None:
-    _symbol(binary, index).binding = binding  # type: ignore[assignment]
+    _symbol(binary, index).binding = binding
 
 
 def remove_symbol(binary: Binary, index: int) -> None:
@@ -170,4 +168,4 @@ def edits(subject: str = "object", *, max_size: int = 6) -> st.SearchStrategy[li
     """Sequences of edits for an "object" or an "image". Call `edit.apply(binary)` on each."""
     if subject not in _ACTIONS:
         raise InvalidValueError(f"{subject!r} is not one of {', '.join(_ACTIONS)}")
-    return st.lists(st.one_of(map(_edit, _ACTIONS[subject])), min_size=1, max_size=max_size)
+    return st.lists(st.one_of(*map(_edit, _ACTIONS[subject])), min_size=1, max_size=max_size)

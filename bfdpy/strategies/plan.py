@@ -11,6 +11,13 @@ from bfdpy.model.symbols import Symbol
 
 ABSOLUTE, COMMON = "*absolute*", "*common*"
 """What a symbol has in place of a section's name."""
+_ADDED_NAMES = (".weak.", "ltmp", "@feat")
+"""A weak external's default, a label for a Mach-O relocation to count from, and a marker."""
+
+
+def is_bookkeeping(symbol: Symbol) -> bool:
+    """Whether a format added it to those of the plan."""
+    return symbol.kind == "section" or symbol.name.startswith(_ADDED_NAMES)
 
 
 class SectionPlan(NamedTuple):
@@ -54,6 +61,7 @@ class RelocationPlan(NamedTuple):
     section: str
     offset: int
     symbol: str
+    """A symbol's name, or a section's in square brackets."""
     kind: str
     addend: int
     subtrahend: str | None = None
@@ -80,10 +88,12 @@ class Plan(NamedTuple):
         binary = new(self.format, self.arch)
         sections = {each.name: each.add_to(binary) for each in self.sections}
         symbols = {each.name: each.add_to(binary) for each in self.symbols}
+        targets: dict[str, Symbol | Section] = {f"[{name}]": sections[name] for name in sections}
+        targets |= symbols
         for section, offset, symbol, kind, addend, subtrahend in self.relocations:
             minus = None if subtrahend is None else symbols[subtrahend]
             sections[section].relocations.add(
-                offset, symbols[symbol], kind, addend, subtrahend=minus
+                offset, targets[symbol], kind, addend, subtrahend=minus
             )
         for symbol, members, selection in self.groups:
             binary.groups.add(symbols[symbol], [sections[name] for name in members], selection)

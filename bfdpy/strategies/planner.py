@@ -83,6 +83,8 @@ class Planner:
         self.dialect, self.arch = dialect, arch
         self.sections: dict[str, SectionPlan] = {}
         self.symbols: dict[str, SymbolPlan] = {}
+        self._starts: dict[str, SymbolPlan] = {}
+        """Each section, as the target of a relocation."""
         self.relocations: list[RelocationPlan] = []
         self.groups: list[GroupPlan] = []
 
@@ -105,6 +107,7 @@ class Planner:
             *(name, shape.kind, shape.alignment or alignment, len(data)),
             *(b"" if shape.kind in ZERO_FILLED else data, shape.flags, shape.entry_size),
         )
+        self._starts[f"[{name}]"] = SymbolPlan(f"[{name}]", name, binding="local")
         for symbol in () if shape.contents else choice.symbols:
             self.symbols.setdefault(symbol.name, self._definition(section, symbol))
         if choice.selection and shape.kind in PROGRAM:
@@ -118,7 +121,8 @@ class Planner:
             offset -= offset % _INSTRUCTION_ALIGNMENT
             kind = pick(dialect.code_kinds, variety)
         size = variety % (section.size - offset + 1) * dialect.has_sizes
-        visibility = "default" if choice.binding == "local" else pick(dialect.visibilities, variety)
+        is_plain = choice.binding == "local" or self.arch.name in dialect.always_visible
+        visibility = "default" if is_plain else pick(dialect.visibilities, variety)
         return SymbolPlan(choice.name, section.name, offset, size, choice.binding, kind, visibility)
 
     def _add_group(self, section: str, selection: str) -> None:
@@ -161,20 +165,20 @@ class Planner:
 
     def _targets_for(self, section: SectionPlan, kind: str) -> list[SymbolPlan]:
         """An undefined symbol stands for a function, which may be in a library."""
-
-        def fits(symbol: SymbolPlan) -> bool:
-            home = self.sections.get(symbol.section or "")
-            if home and (home.kind not in PROGRAM or not home.size):
-                return False
-            if symbol.section == ABSOLUTE:
-                return False
-            if kind in ("call", "jump") or section.kind in _POINTER_LISTS:
-                return symbol.section is None or bool(home and home.kind == "code")
-            if kind.startswith("got"):
-                return symbol.binding != "local"
-            return bool(home) or (section.kind != "code" and not kind.startswith("difference"))
-
-        return list(filter(fits, self.symbols.values()))
+        homes = {name for name, each in self.sections.items() if each.kind in PROGRAM and each.size}
+        placed = [each for each in self.symbols.values() if each.section in homes]
+        undefined = [each for each in self.symbols.values() if each.section is None]
+        if kind in ("call", "jump") or section.kind in _POINTER_LISTS:
+            return [each for each in placed if each.kind != "data"] + undefined
+        if kind.startswith("got"):
+            return [each for each in placed if each.binding != "local"] + undefined
+        if kind.startswith("difference"):
+            return placed
+        placed += [each for each in self._starts.values() if each.section in homes]
+        if section.kind == "code" or not kind.startswith("abs"):
+            return placed
+        common = [each for each in self.symbols.values() if each.section == COMMON]
+        return placed + undefined + common
 
     def _add_instruction(self, wish: RelocationPlan) -> None:
         code, field, addend, reach = INSTRUCTIONS[self.arch.name][wish.kind]
@@ -200,7 +204,7 @@ class Planner:
         """A portable object points only at what linkers keep together with the symbol."""
         if not self.dialect.is_portable:
             return addend
-        symbol = self.symbols[wish.symbol]
+        symbol = (self.symbols | self._starts)[wish.symbol]
         home = self.sections.get(symbol.section or "")
         return addend % (home.size - symbol.offset) if home and symbol.binding != "weak" else 0
 

@@ -63,8 +63,9 @@ class _Watched(Source):
 
 
 def _watched(source: Source, seen: dict[tuple[int, int], Region]) -> Source:
-    watched = _Watched(source.backing, source.name)
-    watched.start, watched.size, watched.depth = source.start, source.size, source.depth
+    watched = _Watched(source.backing)
+    for slot in Source.__slots__:
+        setattr(watched, slot, getattr(source, slot))
     watched.seen = seen
     return watched
 
@@ -77,7 +78,8 @@ def regions(file: Openable) -> list[Region]:
 
 
 def _read_everything(document: Document) -> None:
-    steps: list[Callable[[], object]] = []
+    # To encode each fixed record again, a backend has to read it.
+    steps: list[Callable[[], object]] = [partial(document.layout, rebuild=True)]
     if isinstance(document, Archive):
         steps.append(document.symbol_index)
     with contextlib.suppress(Error):
