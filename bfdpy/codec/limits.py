@@ -7,6 +7,8 @@ _RATIOS = {
     "memory_bytes": "bytes_per_byte",
     "name_bytes": "bytes_per_byte",
     "items": "items_per_byte",
+    "shared_bytes": "shares_per_byte",
+    "searches": "searches_per_byte",
 }
 
 
@@ -23,12 +25,16 @@ class Limits:
     bytes_per_byte: int = 32
     """What each byte of the input adds to those three."""
     items: int = 1 << 16
-    """Rows that one packed stream (opcodes, RELR, chains) may expand to."""
+    """Rows that one packed stream (opcodes, RELR) may expand to, and sections times segments."""
     items_per_byte: int = 1
     gap_bytes: int = 256 << 20
     """The zeros between the parts of an image that is converted to raw binary."""
-    searches: int = 250_000
+    shared_bytes: int = 1 << 16
+    """The contents of all sections, or of all segments, added up. They can overlap in the file."""
+    shares_per_byte: int = 4
+    searches: int = 20_000
     """The libraries that one image needs, times the folders that they may be in."""
+    searches_per_byte: float = 0.1
     depth: int = 16
     """Containers within containers, and directories within directories."""
 

@@ -194,10 +194,9 @@ class Job:
         file = self.file_name(self.sections.file[section])
         return f"{file}:({self.sections.name[section]}{within})"
 
-    def allowed_bytes(self) -> int:
-        """What `limits.expanded_bytes` lets the objects grow to."""
-        size = sum(each.binary.source.size for each in self.objects)
-        return limits.allowance("expanded_bytes", size)
+    def allowed_bytes(self, limit: str = "expanded_bytes") -> int:
+        """What one of `bfdpy.limits` comes to for all the objects together."""
+        return limits.allowance(limit, sum(each.binary.source.size for each in self.objects))
 
     def check(self) -> None:
         """Stop if there have been errors."""

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from bfdpy.codec.arrays import Array
+from bfdpy.codec.source import Source
 from bfdpy.model.kinds import (
     NO_ID,
     UNDEFINED,
@@ -80,29 +81,57 @@ class NewSymbols(Sequence[NewSymbol]):
         return [self[row] for row in first.values()], np.searchsorted(list(first.values()), rows)
 
 
-class SectionTable(Table):
-    noun = "section"
-    name = Constant("")
-    address = Constant(0)
-    size = Constant(0)
-    alignment = Constant(1)
-    kind = Constant(SectionKind.OTHER)
-    flags = Constant(frozenset())
-    entry_size = Constant(0)
-    group = Constant(NO_ID)
+class SpanTable(Table):
+    """Rows that each hold a span of the file."""
+
     file_offset = Constant(0)
     file_size = Constant(0)
     """The bytes that the file holds, and 0 for a zero-filled section."""
     replacement = Constant(None)
     """New contents that have no place in the file yet."""
+    size = Constant(0)
+    _totals_are_checked = False
+
+    def check_totals(self) -> None:
+        """Called before contents are read. Many rows, each within the limits, multiply the work."""
+        if not self._totals_are_checked:
+            self._check_totals(self.file.source, f"contents of the {self.noun}s")
+            self._totals_are_checked = True
+
+    def _stored_rows(self) -> list[tuple[int, int]]:
+        """The bytes that the file holds, and the size, of each row that can be read from it."""
+        end = self.file.source.size
+        rows = zip(self.file_offset, self.file_size, self.size, self.replacement, strict=True)
+        return [(held, size) for at, held, size, new in rows if 0 < held <= end - at and not new]
+
+    def _check_totals(self, source: Source, field: str) -> None:
+        source.check_limit("shared_bytes", sum([held for held, _ in self._stored_rows()]), 0, field)
+
+
+class SectionTable(SpanTable):
+    noun = "section"
+    name = Constant("")
+    address = Constant(0)
+    alignment = Constant(1)
+    kind = Constant(SectionKind.OTHER)
+    flags = Constant(frozenset())
+    entry_size = Constant(0)
+    group = Constant(NO_ID)
 
     def data(self, id: int) -> bytes:
         replacement: bytes | None = self.replacement[id]
         if replacement is not None:
             return replacement
+        self.check_totals()
         size = self.file_size[id]
         field = f"contents of section {self.name[id]!r}"
         return self.file.read_span(self.file_offset[id], size, field) if size else b""
+
+    def _check_totals(self, source: Source, field: str) -> None:
+        super()._check_totals(source, field)
+        most = source.allowance("expanded_bytes")  # One that exceeds it alone is refused alone.
+        total = sum([size for _, size in self._stored_rows() if size <= most])
+        source.check_limit("expanded_bytes", total, 0, field)
 
     def takes_memory(self, id: int) -> bool:
         # Thread-local bss is only a size: whatever follows it has the same address.
@@ -181,6 +210,10 @@ class SymbolTable(Table):
         """A symbol of kind "section" at the section's start, made if there is none."""
         raise self.refusal("add")
 
+    def fallbacks(self) -> dict[str, str]:
+        """By weak symbol, the global one that it stands for if nothing else defines it."""
+        return {}
+
     def stand_ins(self, section: int) -> Iterable[int]:
         """The unlisted symbols that relocations use to refer to the section."""
         return ()
@@ -207,15 +240,12 @@ class GroupTable(Table):
         raise self.refusal("add")
 
 
-class SegmentTable(Table):
+class SegmentTable(SpanTable):
     noun = "segment"
     name = Constant("")
     address = Constant(0)
-    size = Constant(0)
     permissions = Constant("---")
     alignment = Constant(1)
-    file_offset = Constant(0)
-    file_size = Constant(0)
 
     @derived("address")
     def load_address(self, address: int) -> int:

@@ -55,10 +55,13 @@ class Dynamic:
     @lazy
     def entries(self) -> list[Entry]:
         opened = self._opened
-        return [
+        found = [
             Entry(tag, opened.dynamic_strings.at(value, "d_val") if tag in STRING_TAGS else value)
             for tag, value in opened.dynamic_entries
         ]
+        total = sum([len(value) for _, value in found if isinstance(value, str)])
+        opened.source.check_limit("name_bytes", total, 0, "d_val")
+        return found
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(self.entries)

@@ -111,6 +111,7 @@ class SectionColumns(SectionTable):
 
     def opened_data(self, id: int) -> bytes:
         offset, size = self.file.opened.section_span(id, "sh_info")
+        self.check_totals()
         if id in self.compressed:
             return compression.decompress(self.file.source, self.compressed[id], offset, size)
         return self.file.source.read(offset, size, f"sh_offset of {self._opened_names[id]!r}")

@@ -27,6 +27,8 @@ class ProgramHeaders:
 
     def __init__(self, file: "ElfFile") -> None:
         self._file: ElfFile = weakref.proxy(file)
+        pairs = len(file.opened.segments) * file.opened.header.e_shnum
+        file.source.check_limit("items", pairs, 0, "e_phnum times e_shnum")
         shape = layout(schemas.phdr(*file.shape))
         self.records = [
             Record(shape, dict(zip(shape.names, row, strict=True)), file.on_edit)

@@ -57,11 +57,12 @@ class Versions:
             return []
         start = opened.offset_of(opened.tags[address_tag], "address of the version list")
         count = min(opened.tags.get(count_tag, _MOST_VERSIONS), _MOST_VERSIONS)
+        most = min(4 * _MOST_VERSIONS, opened.source.size // layout(inner).size)  # Lists can join.
         for offset, record in self._chain(outer, start, count, f"{prefix}_next"):
             fields = vars(record)
             first, size = offset + fields[f"{prefix}_aux"], fields[f"{prefix}_cnt"]
             parts = list(self._chain(inner, first, size, f"{prefix}a_next"))
-            if (total := total + len(parts)) > 4 * _MOST_VERSIONS:
+            if (total := total + len(parts)) > most:
                 raise opened.source.error("there are too many", offset, f"{prefix}_cnt", total)
             found.append(((offset, record), parts))
         return found
@@ -89,6 +90,8 @@ class Versions:
                 found[version.vna_other & _MOST_VERSIONS] = Version(
                     name, library, version.vna_flags
                 )
+        total = sum([len(each.name) + len(each.library or "") for each in found.values()])
+        self._opened.source.check_limit("name_bytes", total, 0, "names of versions")
         return found
 
     def __repr__(self) -> str:

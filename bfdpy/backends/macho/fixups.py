@@ -100,6 +100,8 @@ def read_bind_data(file: "MachOFile") -> BindData:
             for name in BIND_STREAMS
             if (cursor := cursor_for(file, name))
         }
+        total = sum([len(target.name) for target in targets])
+        file.source.check_limit("name_bytes", total, 0, "bind opcodes")
         return BindData(list(targets), streams)
     return _classic_bind_data(file)
 
@@ -192,6 +194,7 @@ def _threaded_rows(file: "MachOFile", binds: Binds) -> Iterator[Rows]:
 
 
 def _chained_rows(file: "MachOFile", chains: Chains, targets: Array) -> Iterator[Rows]:
+    file.segment_table.check_totals()
     addends = np.array(chains.addends, np.int64)
     for segment, starts in enumerate(chains.starts):
         if starts and len(offsets := starts.offsets()):

@@ -102,6 +102,8 @@ class Spliced:
 
     def _keep(self, file: "ImageFile", content: Patchwork, start: int, end: int) -> None:
         if start < end:
+            if end > content.size:
+                raise LayoutError("cannot rearrange an image with a part that lies past its end")
             if start < file.sections_end:  # Sections follow, and stay aligned.
                 self.out.resize(
                     self.out.size + (start - self.out.size) % max(file.file_alignment, 1)

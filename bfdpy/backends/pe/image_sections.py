@@ -88,6 +88,7 @@ class ImageSections(CoffSections):
         held, field = min(self.file_size[id], size), f"contents of section {self.name[id]!r}"
         if not held:
             return b""
+        self.check_totals()
         self.file.source.check_limit("expanded_bytes", size - held, offset, field)
         self.file.flush_records()
         if self.is_in_place(id):

@@ -9,6 +9,7 @@ from bfdpy.model.binary import Binary
 from bfdpy.model.registry import Backend
 
 _START = rb"(\xef\xbb\xbf)?\s*"
+_COST_OF_TEXT = 8
 _HEADS = {
     "ihex": re.compile(_START + rb":[0-9A-Fa-f]{10}"),
     "srec": re.compile(_START + rb"[Ss][0-9][0-9A-Fa-f]{8}"),
@@ -29,7 +30,11 @@ def _from_image(format: str, image: Binary) -> Binary:
     from bfdpy.backends.raw.runs import loaded_runs
 
     name = f"<{format} of {image.name}>"
-    return Binary(FILES[format].holding(loaded_runs(image), image.entry, image.arch, name))
+    runs = loaded_runs(image)
+    if format in _HEADS:  # As text, even zeros that the image does not hold take time and room.
+        size = _COST_OF_TEXT * sum(len(run.data) for run in runs)
+        image.source.check_limit("expanded_bytes", size, 0, "size as text")
+    return Binary(FILES[format].holding(runs, image.entry, image.arch, name))
 
 
 BACKENDS = tuple(

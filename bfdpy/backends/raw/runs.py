@@ -31,6 +31,7 @@ def loaded_runs(image: Binary) -> list[Run]:
 
 
 def _contents(image: Binary) -> Iterator[Run]:
+    image.native.segment_table.check_totals()
     segments = [segment for segment in image.segments if segment.file_size]
     # Linkers that know nothing of ROMs leave every load address 0.
     is_unset = len(segments) > 1 and not any(segment.load_address for segment in segments)

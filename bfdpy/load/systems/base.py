@@ -18,6 +18,8 @@ from bfdpy.model.binary import Binary
 from bfdpy.model.containers import Universal
 from bfdpy.model.loading import Key, Need, NeedKind, Offer, Reference
 
+_LONGEST_NAME = 255
+"""NAME_MAX. A name that is longer counts as several."""
 LATER = frozenset({NeedKind.DELAYED})
 
 
@@ -118,7 +120,8 @@ class System(ABC):
     def needs_of(self, image: Dependency) -> list[Need]:
         needs = image.loading.needs
         folders = 1 + len(self.library_paths) + sum(len(each.rpaths) for each in image.chain)
-        image.image.source.check_limit("searches", len(needs) * folders, 0, "libraries and rpaths")
+        names = sum(1 + len(need.name) // _LONGEST_NAME for need in needs)
+        image.image.source.check_limit("searches", names * folders, 0, "libraries and rpaths")
         preloads = self.preloads() if image is self.main and needs else []
         needs = [need for need in needs if need.kind not in LATER]
         return [*(Need(name, NeedKind.PRELOAD) for name in preloads), *needs]
