@@ -1,0 +1,1 @@
+"""Long runs on damaged input. See docs/untrusted-input.md."""
