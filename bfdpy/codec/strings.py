@@ -1,6 +1,7 @@
 """Names, and tables of NUL-terminated names."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,33 +30,74 @@ class StringTable:
         self.data = source.read(offset, size, field)
         self._source = source
         self._offset = offset
+        self._given: dict[int, str] = {}
+        self._given_size = 0
 
     def at(self, offset: int, field: str) -> str:
-        self._check(offset, field)
-        end = self.data.find(0, offset)
-        return decode(self.data[offset : end if end >= 0 else None])
+        if offset not in self._given:
+            self._check(offset, field)
+            end = self.data.find(0, offset)
+            name = decode(self.data[offset : end if end >= 0 else None])
+            self._source.check_limit("name_bytes", self._given_size + len(name), offset, field)
+            self._given[offset] = name
+            self._given_size += len(name)
+        return self._given[offset]
 
     def many(self, offsets: Array, field: str) -> list[str]:
         if not (starts := offsets.tolist()):
             return []
-        self._check(min(starts), field)
-        self._check(max(starts), field)
-        data = self.data if self.data.endswith(b"\0") else self.data + b"\0"
+        data = self._terminated(offsets, field)
         if len(starts) * len(data) > limits.name_bytes:  # Only then can shared names be too much.
             terminators = (np.frombuffer(data, np.uint8) == 0).nonzero()[0]
             at = np.sort(offsets).astype(np.int64)
             total = int((terminators[terminators.searchsorted(at)] - at).sum())
             self._source.check_limit("name_bytes", total, self._offset, field)
         text = data.decode("latin-1")  # A character for each byte, so that offsets still hold.
-        names = [text[start : text.find("\0", start)] for start in starts]
-        if text.isascii():
+        find = text.find
+        names = [text[start : find("\0", start)] for start in starts]
+        if text.isascii() or "".join(names).isascii():
             return names
         return [name if name.isascii() else decode(name.encode("latin-1")) for name in names]
+
+    def search(self, name: str, offsets: Array, field: str) -> list[int]:
+        """Which of the offsets lead to `name`. Decodes none of the others."""
+        data = self._terminated(offsets, field)
+        try:
+            key = encode(name) + b"\0"
+        except UnicodeEncodeError:
+            return []
+        if decode_padded(key) != name:  # No bytes would give it.
+            return []
+        is_start, at = np.zeros(len(data), bool), -1
+        while (at := data.find(key, at + 1)) >= 0:
+            is_start[at] = True
+        return is_start[offsets].nonzero()[0].tolist()
+
+    def _terminated(self, offsets: Array, field: str) -> bytes:
+        """The table, once it is known to hold a whole name at each offset."""
+        if len(offsets):
+            self._check(offsets.item(offsets.argmin()), field)
+            self._check(offsets.item(offsets.argmax()), field)
+        return self.data if self.data.endswith(b"\0") else self.data + b"\0"
 
     def _check(self, offset: int, field: str) -> None:
         if not 0 <= offset < max(len(self.data), 1):
             problem = f"points outside its string table of {len(self.data):#x} bytes"
             raise self._source.error(problem, self._offset, field, offset)
+
+
+class Names(NamedTuple):
+    """A column of names as the file has it."""
+
+    table: StringTable
+    offsets: Array
+    field: str
+
+    def decoded(self) -> list[str]:
+        return self.table.many(self.offsets, self.field)
+
+    def rows_of(self, name: str) -> list[int]:
+        return self.table.search(name, self.offsets, self.field)
 
 
 class StringTableBuilder:

@@ -1,90 +1,33 @@
-"""Column storage. A row keeps its id for life; positions matter only for reading and writing.
-
-A column is one of:
-
-- a field of `records`, the rows as the file has them;
-- given to the constructor, or declared with `Constant`;
-- a `@stored` method, which decodes the whole column on first use. It must describe the file as it
-  was opened, so it reads other tables through their `records` only;
-- a `@derived` method, which computes one cell from the same row's other cells, and follows edits.
-
-`table.<column>` is the column as a list indexed by id, and `table.array(column)` as an array.
-"""
+"""Tables of items. A row keeps its id for life; positions matter only for reading and writing."""
 
 import weakref
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import check_field
+from bfdpy.codec.strings import Names
 from bfdpy.errors import UnsupportedError
+from bfdpy.model.columns import Cells, ColumnStore, Constant, derived, stored
 
 if TYPE_CHECKING:
     from bfdpy.model.native import NativeFile
 
-Cells = Array | list[Any]
+__all__ = ["Cells", "Constant", "Table", "derived", "stored"]
 
-_LONG = 64
-_UNSIGNED = ("address", "offset", "size", "alignment", "file_offset", "file_size", "load_address")
-_SIGNED = ("addend", "section", "symbol", "subtrahend", "group", "howto", "type_id", "number")
-_DTYPES: dict[str, Any] = (
-    dict.fromkeys((*_UNSIGNED, "entry_size"), np.dtype(np.uint64))
-    | dict.fromkeys(_SIGNED, np.dtype(np.int64))
-    | dict.fromkeys(("weak", "is_defined", "is_default_version", "is_delayed"), np.dtype(bool))
-)
+# Decoding and indexing a table's names costs as much as many searches, and more the longer it is.
+_MOST_SEARCHES, _ROWS_PER_SEARCH = 8, 256
 
 
-class Column:
-    def __init__(
-        self, compute: Callable[..., Any] | None, inputs: tuple[str, ...] = (), default: Any = 0
-    ) -> None:
-        self.compute = compute
-        self.inputs = inputs
-        self.default = default
-        """The cell of a new row that does not give one."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, table: "Table", owner: type) -> list[Any]:
-        return table.values(self.name)
-
-
-def Constant(default: Any) -> Column:
-    """A column whose cells all start as `default`, unless the constructor is given others."""
-    return Column(None, default=default)
-
-
-def stored(decode: Callable[[Any], Cells]) -> Column:
-    return Column(decode)
-
-
-def derived(*inputs: str) -> Callable[[Callable[..., Any]], Column]:
-    return lambda compute: Column(compute, inputs)
-
-
-class Table:
+class Table(ColumnStore):
     noun: ClassVar[str] = "item"
     native_columns: ClassVar[tuple[str, ...]] = ()
     """Columns that `item.native` shows beside the fields of `records`."""
     writable: ClassVar[frozenset[str]] = frozenset()
     """Columns that users may assign with no further effect. Others need a `set_<column>`."""
-    _declared: ClassVar[dict[str, Column]] = {}
-
-    def __init_subclass__(cls) -> None:
-        inherited: dict[str, Column] = {}
-        for base in reversed(cls.__bases__):
-            inherited |= getattr(base, "_declared", {})
-        for name, value in vars(cls).items():
-            if isinstance(value, Column):
-                if name in inherited and value.compute:
-                    value.default = inherited[name].default
-                inherited[name] = value
-        cls._declared = inherited
 
     def __init__(
         self,
@@ -98,22 +41,15 @@ class Table:
         """`count` ids exist; the rising `listed` ones (by default all) are items."""
         # A weak link, so that dropping a binary frees it, and its descriptor, at once.
         self.file: Any = weakref.proxy(file)
-        self.count = count
-        self.records: Array = _NO_RECORDS if records is None else records
-        self.lists: dict[str, list[Any]] = {}
+        super().__init__(count, records, columns)
         self.edited = False
         self.memo: dict[Any, Any] = {}
         """For results computed from the whole table. Any edit empties it."""
-        self._arrays: dict[str, Array] = {}
-        self._dtypes: dict[str, Any] = {}
         self._indexes: dict[str, dict[Any, list[int]]] = {}
         self._order: Sequence[int] = range(count) if listed is None else listed
         self._listed: set[int] | None = None
         self._dropped: set[int] = set()
-        self._given = tuple(columns)
-        self._defaults: dict[str, Any] | None = None
-        for column, cells in columns.items():
-            self._keep(column, cells)
+        self._searches = 0
 
     # Reading
 
@@ -142,25 +78,12 @@ class Table:
     def is_listed(self, id: int) -> bool:
         if isinstance(self._order, range):
             return id in self._order and id not in self._dropped
+        if not self.edited:  # They still rise.
+            at = bisect_left(self._order, id)
+            return id in self._order[at : at + 1]
         if self._listed is None:
             self._listed = set(self.ids)
         return id in self._listed
-
-    def values(self, column: str) -> list[Any]:
-        if column not in self.lists:
-            self._load(column)
-            if column not in self.lists:
-                self.lists.setdefault(column, self._arrays[column].tolist())
-        return self.lists[column]
-
-    def array(self, column: str) -> Array:
-        """Do not write to it: it may be a view of the file."""
-        if column not in self._arrays:
-            self._load(column)
-            if column not in self._arrays:
-                cells = self.lists[column]
-                self._arrays[column] = np.fromiter(cells, self._dtype(column), len(cells))
-        return self._arrays[column]
 
     def where(self, column: str, value: Any) -> Sequence[int]:
         """The items whose cell is `value`, from an index that edits keep up to date."""
@@ -174,15 +97,20 @@ class Table:
 
     def find(self, name: str) -> Sequence[int]:
         """Every item that goes by `name`."""
+        if "name" not in self.lists and isinstance(name, str):
+            self._searches += 1
+            is_few = self._searches <= min(self.count // _ROWS_PER_SEARCH, _MOST_SEARCHES)
+            if is_few and (names := self.stored_names()):
+                return [id for id in names.rows_of(name) if self.is_listed(id)]
         return self.where("name", name)
+
+    def stored_names(self) -> Names | None:
+        """What the name column is decoded from, where that is one string table."""
+        return None
 
     def prefer(self, ids: Sequence[int]) -> Sequence[int]:
         """Which of several items of one name a lookup means."""
         return ids
-
-    @property
-    def fields(self) -> tuple[str, ...]:
-        return self.records.dtype.names or ()
 
     # Edits that users ask for. A backend refuses before it changes anything.
 
@@ -212,7 +140,7 @@ class Table:
         for column, value in cells.items():
             self._put(id, column, value)
         changed = set(cells)
-        for column, declared in self._derived():
+        for column, declared in self._derived:
             if not changed.isdisjoint(declared.inputs):
                 changed.add(column)
                 if column in self.lists or column in self._arrays:
@@ -224,33 +152,7 @@ class Table:
     def extend(self, count: int, listed: bool = True, **columns: Cells) -> range:
         """Add rows at the end. Columns that are not given get their defaults."""
         self.touch()
-        assert self._defaults is not None and columns.keys() <= self._defaults.keys()
-        ids = range(self.count, self.count + count)
-        in_bulk = count > max(self.count // 8, 64)  # Copying arrays is then still linear overall.
-        for column, default in self._defaults.items():
-            cells = columns.get(column)
-            if in_bulk and self._dtype(column) is not object and not isinstance(cells, list):
-                old = self.array(column)
-                grown = self._arrays[column] = np.zeros(ids.stop, old.dtype)
-                grown[: ids.start] = old
-                if cells is not None or default:  # Pages that stay zero cost nothing.
-                    grown[ids.start :] = default if cells is None else cells
-                self.lists.pop(column, None)
-                continue
-            if cells is None:
-                cells = [default] * count
-            elif isinstance(cells, np.ndarray):
-                cells = cells.astype(self._dtype(column), copy=False).tolist()
-            (self.lists.get(column) or self.values(column)).extend(cells)
-            self._arrays.pop(column, None)
-        self.count += count
-        for column, declared in self._derived():
-            self._arrays.pop(column, None)
-            if in_bulk:
-                self.lists.pop(column, None)
-            elif column in self.lists:
-                known = self.lists[column]
-                known.extend([self._derive(declared, id) for id in range(len(known), self.count)])
+        ids = self._add_cells(count, columns)
         if listed:
             self._list(ids)
         return ids
@@ -284,61 +186,10 @@ class Table:
         self.edited = True
         self.memo.clear()
 
-    def prepare_columns(self) -> None:
-        """Decode every stored column while it still fits the file. Damage shows before an edit."""
-        if self._defaults is None:
-            defaults: dict[str, Any] = dict.fromkeys(self._given)
-            for field in self.fields:
-                dtype = self.records.dtype[field]
-                defaults[field] = bytes(dtype.itemsize) if dtype.kind == "V" else 0
-            for column, declared in self._declared.items():
-                if not declared.inputs:
-                    defaults[column] = declared.default
-            for column in defaults:
-                self._load(column)
-            self._defaults = defaults
-
     def forget(self, column: str) -> None:
         """Derive a column anew, after a change to something outside its row."""
         for kept in (self.lists, self._arrays, self._indexes):
             kept.pop(column, None)
-
-    def _load(self, column: str) -> None:
-        if column in self.lists or column in self._arrays:
-            return
-        declared = self._declared.get(column)
-        if declared is None:
-            self._keep(column, self.records[column])
-        elif declared.compute is None and self.count > _LONG and column in _SIGNED:
-            self._keep(column, np.full(self.count, declared.default))
-        elif declared.compute is None:
-            self._keep(column, [declared.default] * self.count)
-        elif declared.inputs:
-            compute = declared.compute.__get__(self)
-            inputs = [self.values(name) for name in declared.inputs]
-            # Long tables repeat few values, and the cache answers without entering Python.
-            self._keep(
-                column, list(map(cache(compute) if self.count > _LONG else compute, *inputs))
-            )
-        else:
-            self._keep(column, declared.compute(self))
-
-    def _keep(self, column: str, cells: Cells) -> None:
-        if isinstance(cells, list):
-            self.lists.setdefault(column, cells)
-        else:
-            dtype = self._dtypes[column] = _DTYPES.get(column) or cells.dtype
-            self._arrays.setdefault(column, cells if cells.dtype is dtype else cells.astype(dtype))
-
-    def _dtype(self, column: str) -> Any:
-        return _DTYPES.get(column) or self._dtypes.get(column, object)
-
-    def _derived(self) -> list[tuple[str, Column]]:
-        return _derived_columns(type(self))  # type: ignore[arg-type]
-
-    def _derive(self, declared: Column, id: int) -> Any:
-        assert declared.compute
-        return declared.compute(self, *[self.values(name)[id] for name in declared.inputs])
 
     def _put(self, id: int, column: str, value: Any) -> None:
         cells = self.values(column)
@@ -375,23 +226,7 @@ class Table:
         self._dropped = set()
 
 
-_NO_RECORDS = np.empty(0, np.uint8)
-
-
 def _remove_id(ids: list[int], id: int) -> None:
     """Ids mostly rise, and a search from the front would make many removals quadratic."""
     at = bisect_left(ids, id)
     del ids[at if ids[at : at + 1] == [id] else ids.index(id)]
-
-
-@cache
-def _derived_columns(table: type[Table]) -> list[tuple[str, Column]]:
-    """Ordered so that each comes after the derived columns that it reads."""
-
-    def depth(name: str) -> int:
-        inputs = table._declared[name].inputs if name in table._declared else ()
-        return 1 + max(map(depth, inputs)) if inputs else 0
-
-    return [
-        (name, table._declared[name]) for name in sorted(table._declared, key=depth) if depth(name)
-    ]

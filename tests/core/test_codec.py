@@ -81,6 +81,18 @@ def test_string_tables_keep_any_bytes(names):
     assert len(set(offsets.tolist())) == len(set(names))
 
 
+@given(
+    st.lists(st.sampled_from([b"\0", b"a", b"b", b"\xc3", b"\xa9"])).map(b"".join),
+    st.text(st.sampled_from("ab\0\xe9\udcc3\udca9\ud800"), max_size=2),
+)
+def test_searching_a_string_table_finds_what_decoding_it_does(data, name):
+    table, offsets = string_table(data), np.arange(len(data))[::-1]
+    names = table.many(offsets, "name")
+    for wanted in (name, *names):
+        rows = [row for row, each in enumerate(names) if each == wanted]
+        assert table.search(wanted, offsets, "name") == rows
+
+
 def test_shared_tails_a_missing_terminator_and_bad_offsets():
     table = string_table(b"\0domain\0end")
     assert table.many(np.array([1, 3, 8]), "name") == ["domain", "main", "end"]

@@ -40,6 +40,20 @@ def test_a_name_means_the_global_symbol_or_is_ambiguous(binary):
         symbols["absent"]
 
 
+@pytest.mark.parametrize("format", ["elf", "macho"])
+def test_the_first_lookups_in_a_long_table_decode_no_names(format):
+    made = bfdpy.new(format, "x86_64")
+    text = made.sections.add("__TEXT,__text", bytes(2000), "code")
+    for offset in range(2000):
+        made.symbols.add(f"f{offset % 1500}", text, offset, binding="local")
+    symbols = bfdpy.open(made.to_bytes()).symbols
+    assert [symbol.offset for symbol in symbols.all("f7")] == [7, 1507]
+    assert (symbols["f900"].offset, "7" in symbols, symbols.all("")) == (900, False, [])
+    assert "name" not in symbols.table.lists
+    symbols["f900"].name = "renamed"
+    assert (symbols["renamed"].offset, "f900" in symbols) == (900, False)
+
+
 def test_items_and_lookups_follow_edits(binary):
     first, second = binary.symbols.all("inner")
     first.name = "renamed"

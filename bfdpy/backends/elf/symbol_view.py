@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.codec.arrays import Array
+from bfdpy.codec.strings import Names
 from bfdpy.model.kinds import Binding
 from bfdpy.model.table import Table, derived, stored
 
@@ -26,6 +27,10 @@ class SymbolView(Table):
     def selects(st_shndx: Any, st_info: Any, st_other: Any) -> Any:
         """Takes columns or single values."""
         raise NotImplementedError
+
+    def stored_names(self) -> Names | None:
+        symbols = self.file.dynamic_symbol_table
+        return None if symbols.edited else symbols.stored_names()
 
     @stored
     def name(self) -> list[str]:

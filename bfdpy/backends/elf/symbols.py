@@ -12,7 +12,7 @@ from bfdpy.backends.elf import references, schemas
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import check_field, layout, pack_rows
-from bfdpy.codec.strings import StringTable
+from bfdpy.codec.strings import Names, StringTable
 from bfdpy.errors import InvalidValueError, UnsupportedError
 from bfdpy.model.kinds import (
     ABSOLUTE,
@@ -76,9 +76,12 @@ class ElfSymbols(SymbolTable):
     def strings(self) -> StringTable:
         raise NotImplementedError
 
+    def stored_names(self) -> Names:
+        return Names(self.strings, self.records["st_name"], "st_name")
+
     @stored
     def name(self) -> list[str]:
-        return self.strings.many(self.records["st_name"], "st_name")
+        return self.stored_names().decoded()
 
     @stored
     def section(self) -> Array:

@@ -9,7 +9,7 @@ from bfdpy.backends.macho import constants as c
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import layout
-from bfdpy.codec.strings import StringTable
+from bfdpy.codec.strings import Names, StringTable
 from bfdpy.errors import UnsupportedError
 from bfdpy.model.kinds import (
     ABSOLUTE,
@@ -90,13 +90,15 @@ class MachOSymbols(SymbolTable):
         places[self.opened_count :] = np.arange(len(records) - self.opened_count)
         return places
 
+    def stored_names(self) -> Names:
+        offsets, data = self.records["n_strx"][: self.opened_count], self.strings.data
+        if data[:1] not in (b"", b"\0"):  # Index 0 is no name, whatever is there.
+            offsets = np.where(offsets, offsets, max(data.find(0), 0))
+        return Names(self.strings, offsets, "n_strx")
+
     @stored
     def name(self) -> list[str]:
-        offsets = self.records["n_strx"][: self.opened_count]
-        names = self.strings.many(offsets, "n_strx")
-        if self.strings.data[:1] not in (b"", b"\0"):  # Index 0 is no name, whatever is there.
-            for id in (offsets == 0).nonzero()[0].tolist():
-                names[id] = ""
+        names = self.stored_names().decoded()
         names += self.file.section_table.name[: len(self.records) - self.opened_count]
         return names
 

@@ -1,0 +1,200 @@
+"""Column storage. Each column is decoded on first use, and indexed by id.
+
+A column is one of:
+
+- a field of `records`, the rows as the file has them;
+- given to the constructor, or declared with `Constant`;
+- a `@stored` method, which decodes the whole column on first use. It must describe the file as it
+  was opened, so it reads other tables through their `records` only;
+- a `@derived` method, which computes one cell from the same row's other cells, and follows edits.
+
+`table.<column>` is the column as a list indexed by id, and `table.array(column)` as an array.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bfdpy.codec.arrays import Array
+
+Cells = Array | list[Any]
+
+_LONG = 64
+_NO_RECORDS = np.empty(0, np.uint8)
+_UNSIGNED = ("address", "offset", "size", "alignment", "file_offset", "file_size", "load_address")
+_SIGNED = ("addend", "section", "symbol", "subtrahend", "group", "howto", "type_id", "number")
+_DTYPES: dict[str, Any] = (
+    dict.fromkeys((*_UNSIGNED, "entry_size"), np.dtype(np.uint64))
+    | dict.fromkeys(_SIGNED, np.dtype(np.int64))
+    | dict.fromkeys(("weak", "is_defined", "is_default_version", "is_delayed"), np.dtype(bool))
+)
+
+
+class Column:
+    def __init__(
+        self, compute: Callable[..., Any] | None, inputs: tuple[str, ...] = (), default: Any = 0
+    ) -> None:
+        self.compute = compute
+        self.inputs = inputs
+        self.default = default
+        """The cell of a new row that does not give one."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, table: "ColumnStore", owner: type) -> list[Any]:
+        return table.values(self.name)
+
+
+def Constant(default: Any) -> Column:
+    """A column whose cells all start as `default`, unless the constructor is given others."""
+    return Column(None, default=default)
+
+
+def stored(decode: Callable[[Any], Cells]) -> Column:
+    return Column(decode)
+
+
+def derived(*inputs: str) -> Callable[[Callable[..., Any]], Column]:
+    return lambda compute: Column(compute, inputs)
+
+
+class ColumnStore:
+    """The cells of a `Table`, which adds their order, indexes and edits."""
+
+    _declared: ClassVar[dict[str, Column]] = {}
+    _derived: ClassVar[list[tuple[str, Column]]] = []
+
+    def __init_subclass__(cls) -> None:
+        inherited: dict[str, Column] = {}
+        for base in reversed(cls.__bases__):
+            inherited |= getattr(base, "_declared", {})
+        for name, value in vars(cls).items():
+            if isinstance(value, Column):
+                if name in inherited and value.compute:
+                    value.default = inherited[name].default
+                inherited[name] = value
+        cls._declared = inherited
+        cls._derived = _derived_in_order(inherited)
+
+    def __init__(self, count: int, records: Array | None, columns: dict[str, Cells]) -> None:
+        self.count = count
+        self.records: Array = _NO_RECORDS if records is None else records
+        self.lists: dict[str, list[Any]] = {}
+        self._arrays: dict[str, Array] = {}
+        self._dtypes: dict[str, Any] = {}
+        self._given = tuple(columns)
+        self._defaults: dict[str, Any] | None = None
+        for column, cells in columns.items():
+            self._keep(column, cells)
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return self.records.dtype.names or ()
+
+    def values(self, column: str) -> list[Any]:
+        if column not in self.lists:
+            self._load(column)
+            if column not in self.lists:
+                self.lists.setdefault(column, self._arrays[column].tolist())
+        return self.lists[column]
+
+    def array(self, column: str) -> Array:
+        """Do not write to it: it may be a view of the file."""
+        if column not in self._arrays:
+            self._load(column)
+            if column not in self._arrays:
+                cells = self.lists[column]
+                self._arrays[column] = np.fromiter(cells, self._dtype(column), len(cells))
+        return self._arrays[column]
+
+    def prepare_columns(self) -> None:
+        """Decode every stored column while it still fits the file. Damage shows before an edit."""
+        if self._defaults is None:
+            defaults: dict[str, Any] = dict.fromkeys(self._given)
+            for field in self.fields:
+                dtype = self.records.dtype[field]
+                defaults[field] = bytes(dtype.itemsize) if dtype.kind == "V" else 0
+            for column, declared in self._declared.items():
+                if not declared.inputs:
+                    defaults[column] = declared.default
+            for column in defaults:
+                self._load(column)
+            self._defaults = defaults
+
+    def _add_cells(self, count: int, columns: dict[str, Cells]) -> range:
+        assert self._defaults is not None and columns.keys() <= self._defaults.keys()
+        ids = range(self.count, self.count + count)
+        # Copying arrays is then still linear overall.
+        in_bulk = count > max(self.count // 8, _LONG)
+        for column, default in self._defaults.items():
+            cells = columns.get(column)
+            if in_bulk and self._dtype(column) is not object and not isinstance(cells, list):
+                old = self.array(column)
+                grown = self._arrays[column] = np.zeros(ids.stop, old.dtype)
+                grown[: ids.start] = old
+                if cells is not None or default:  # Pages that stay zero cost nothing.
+                    grown[ids.start :] = default if cells is None else cells
+                self.lists.pop(column, None)
+                continue
+            if cells is None:
+                cells = [default] * count
+            elif isinstance(cells, np.ndarray):
+                cells = cells.astype(self._dtype(column), copy=False).tolist()
+            (self.lists.get(column) or self.values(column)).extend(cells)
+            self._arrays.pop(column, None)
+        self.count += count
+        for column, declared in self._derived:
+            self._arrays.pop(column, None)
+            if in_bulk:
+                self.lists.pop(column, None)
+            elif column in self.lists:
+                known = self.lists[column]
+                known.extend([self._derive(declared, id) for id in range(len(known), self.count)])
+        return ids
+
+    def _load(self, column: str) -> None:
+        if column in self.lists or column in self._arrays:
+            return
+        declared = self._declared.get(column)
+        if declared is None:
+            self._keep(column, self.records[column])
+        elif declared.compute is None and self.count > _LONG and column in _SIGNED:
+            self._keep(column, np.full(self.count, declared.default))
+        elif declared.compute is None:
+            self._keep(column, [declared.default] * self.count)
+        elif declared.inputs:
+            compute = declared.compute.__get__(self)
+            inputs = [self.values(name) for name in declared.inputs]
+            # Long tables repeat few values, and the cache answers without entering Python.
+            self._keep(
+                column, list(map(cache(compute) if self.count > _LONG else compute, *inputs))
+            )
+        else:
+            self._keep(column, declared.compute(self))
+
+    def _keep(self, column: str, cells: Cells) -> None:
+        if isinstance(cells, list):
+            self.lists.setdefault(column, cells)
+        else:
+            dtype = self._dtypes[column] = _DTYPES.get(column) or cells.dtype
+            self._arrays.setdefault(column, cells if cells.dtype is dtype else cells.astype(dtype))
+
+    def _dtype(self, column: str) -> Any:
+        return _DTYPES.get(column) or self._dtypes.get(column, object)
+
+    def _derive(self, declared: Column, id: int) -> Any:
+        assert declared.compute
+        return declared.compute(self, *[self.values(name)[id] for name in declared.inputs])
+
+
+def _derived_in_order(declared: dict[str, Column]) -> list[tuple[str, Column]]:
+    """Each comes after the derived columns that it reads."""
+
+    def depth(name: str) -> int:
+        inputs = declared[name].inputs if name in declared else ()
+        return 1 + max(map(depth, inputs)) if inputs else 0
+
+    return [(name, declared[name]) for name in sorted(declared, key=depth) if depth(name)]
