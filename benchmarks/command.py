@@ -1,40 +1,25 @@
 """Time the command as a whole process: `info` against importing LIEF, and `nm` against llvm-nm."""
 
 import argparse
-import resource
 import shutil
-import subprocess
 import sys
 import sysconfig
-from functools import partial
 from pathlib import Path
 
 import bfdpy
 from benchmarks import corpus
-from benchmarks.measure import best_time, milliseconds, print_setting, print_table
+from benchmarks.measure import print_setting, print_table, process_cost
 
 INFO_LIMIT, NM_LIMIT = 0.5, 4.0
 BFDPY = [Path(sysconfig.get_path("scripts"), "bfdpy")]
 
 
-def children_seconds() -> float:
-    """Finer than `os.times`, which counts in hundredths."""
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def seconds(commands: list[list[object]], runs: int) -> list[float]:
-    """The least CPU time for each. They take turns, so that a busy spell hits all."""
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "check": True}
-    actions = [partial(subprocess.run, list(map(str, each)), **quiet) for each in commands]
-    rounds = [[best_time(each, children_seconds, runs=1) for each in actions] for _ in range(runs)]
-    return list(map(min, zip(*rounds, strict=True)))
-
-
 def row(job: str, ours: list[object], theirs: list[object], limit: float, runs: int) -> list[str]:
-    one, other = seconds([ours, theirs], runs)
-    verdict = f"{limit}x" + ("" if one / other <= limit else " MISSED")
-    return [job, milliseconds(one), milliseconds(other), f"{one / other:.2f}x", verdict]
+    # They take turns, so that a busy spell hits both.
+    rounds = [[process_cost(each, runs=1) for each in (ours, theirs)] for _ in range(runs)]
+    one, other = map(min, zip(*rounds, strict=True))
+    taken = one.cpu / other.cpu
+    return [job, str(one), str(other), f"{taken:.2f}x", f"{limit}x" + " MISSED" * (taken > limit)]
 
 
 def symbol_count(path: Path) -> int:
@@ -60,7 +45,7 @@ def main() -> int:
     for path in [each for each in reversed(paths) if counts[each] > 1000][: options.largest]:
         job = f"nm {path.name}, {counts[path]:,} symbols"
         rows.append(row(job, [*BFDPY, "nm", path], [nm, path], NM_LIMIT, options.runs))
-    print_table(["job", "bfdpy, ms", "peer, ms", "time taken", "limit"], rows)
+    print_table(["job", "bfdpy", "peer", "time taken", "limit"], rows)
     return int(any("MISSED" in each[-1] for each in rows))
 
 

@@ -47,6 +47,20 @@ def files(paths: Iterable[Path]) -> list[Path]:
     return list(found.values())
 
 
+def by_size(paths: Iterable[Path]) -> list[Path]:
+    return sorted(paths, key=lambda path: path.stat().st_size)
+
+
+def label(path: Path) -> str:
+    return f"{path.name} ({path.stat().st_size / 1e6:.1f} MB)"
+
+
+def median_and_largest_library(paths: Iterable[Path], format: str) -> list[Path]:
+    libraries = (path for path in paths if {".so", ".dylib", ".dll"} & set(path.suffixes))
+    found = by_size(path for path in libraries if format_of(path) == format)
+    return list(dict.fromkeys(found[len(found) // 2 :][:1] + found[-1:]))
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "paths", nargs="*", type=Path, default=[DEFAULT_FOLDER], help="files and folders"

@@ -8,13 +8,10 @@ With a symbol, only that function is shown. The output is thrown away. Times are
 import argparse
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.measure import milliseconds, print_setting, print_table
-
-RUNS, BUDGET = 3, 3.0
+from benchmarks.measure import print_setting, print_table, process_cost
 
 
 def commands(path: str, symbol: str) -> list[list[str]]:
@@ -27,14 +24,10 @@ def commands(path: str, symbol: str) -> list[list[str]]:
 
 
 def measured(command: list[str]) -> str:
-    times: list[float] = []
-    while len(times) < RUNS and sum(times) < BUDGET:
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            return "fails"
-        times.append(usage.ru_utime + usage.ru_stime)
-    return f"{milliseconds(min(times))} ms, {usage.ru_maxrss >> 10} MB"
+    try:
+        return str(process_cost(command, runs=3))
+    except ChildProcessError:
+        return "fails"
 
 
 def main() -> int:

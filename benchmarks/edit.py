@@ -4,9 +4,7 @@ The edit adds an rpath, or in a PE file replaces an imported DLL. Every run is a
 """
 
 import argparse
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,14 +13,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import corpus
-from benchmarks.measure import milliseconds, print_setting, print_table, ratio
+from benchmarks.measure import milliseconds, print_setting, print_table, process_cost, ratio
 
 RPATH = "/a/folder/for/the/benchmark"
 DLL = "a-longer-name-than-the-old-one-0123456789.dll"
 APPLE_TOOLS = ("install_name_tool", "arm64-apple-darwin20.0.0-install_name_tool")
 
 
-class Cost(NamedTuple):
+class EditCost(NamedTuple):
     edit: float
     """Seconds to open, edit and save. For a native tool, that is the whole process."""
     edit_cpu: float
@@ -77,31 +75,22 @@ def commands(format: str, source: Path, target: Path) -> dict[str, list]:
     return found | {"cp": ["cp", source, target]}
 
 
-def measure(name: str, command: list, source: Path, target: Path) -> Cost | None:
+def measure(name: str, command: list, source: Path, target: Path) -> EditCost | None:
     """None if the tool fails."""
     target.unlink(missing_ok=True)
     if source not in command:  # It edits in place.
         shutil.copyfile(source, target)
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status:
+    try:
+        cost = process_cost(command, runs=1, keep_output=True)
+    except ChildProcessError:
         return None
-    cpu = usage.ru_utime + usage.ru_stime
-    edit, edit_cpu = map(float, output.split()) if name in LIBRARIES else (seconds, cpu)
-    return Cost(edit, edit_cpu, cpu, usage.ru_maxrss * 1024 / 1e6)
+    edit = map(float, cost.output.split()) if name in LIBRARIES else (cost.wall, cost.cpu)
+    return EditCost(*edit, cost.cpu, cost.megabytes)
 
 
 def took_effect(target: Path) -> bool:
-    with target.open("rb") as stream:  # In pieces: children inherit this process's peak memory.
-        last = b""
-        while piece := stream.read(1 << 20):
-            if any(name.encode() in last[-99:] + piece for name in (RPATH, DLL)):
-                return True
-            last = piece
-    return False
+    data = target.read_bytes()
+    return RPATH.encode() in data or DLL.encode() in data
 
 
 def rows_for(source: Path, target: Path, runs: int) -> list[list]:
@@ -111,7 +100,7 @@ def rows_for(source: Path, target: Path, runs: int) -> list[list]:
         if not all(costs) or took_effect(target) == (name == "cp"):
             rows.append([name, "failed", "", "", "", ""])
             continue
-        best = Cost(*map(min, zip(*costs, strict=True)))
+        best = EditCost(*map(min, zip(*costs, strict=True)))
         ours = best if name == "bfdpy" else ours
         slower = ratio(best.edit_cpu / ours.edit_cpu) if ours else ""
         rows.append([name, *map(milliseconds, best[:3]), f"{best.megabytes:.0f}", slower])
@@ -123,18 +112,14 @@ def main() -> None:
     corpus.add_arguments(parser)
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
-    paths = sorted(corpus.selected(options), key=lambda path: path.stat().st_size)
-    libraries = [path for path in paths if {".so", ".dylib", ".dll"} & set(path.suffixes)]
+    paths = corpus.selected(options)
     print_setting("lief")
     with tempfile.TemporaryDirectory() as folder:
         for format in ("elf", "macho", "pe"):
-            found = [path for path in libraries if corpus.format_of(path) == format]
-            for path in dict.fromkeys(
-                found[len(found) // 2 :][:1] + found[-1:]
-            ):  # Median, largest.
-                title = f"{path.name} ({path.stat().st_size / 1e6:.1f} MB)"
-                heading = [title, "edit ms", "edit CPU", "process CPU", "peak MB", "CPU / bfdpy's"]
-                print_table(heading, rows_for(path, Path(folder, "edited"), options.runs))
+            for path in corpus.median_and_largest_library(paths, format):
+                heading = ["edit ms", "edit CPU", "process CPU", "peak MB", "CPU / bfdpy's"]
+                rows = rows_for(path, Path(folder, "edited"), options.runs)
+                print_table([corpus.label(path), *heading], rows)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import best_time, milliseconds, print_setting, print_table, ratio
+from benchmarks.measure import print_setting, print_table, process_cost, ratio
 
 PEERS = {"GNU ld": ["ld.bfd"], "lld": ["ld.lld"], "mold": ["mold", "--no-fork"]}
 BFDPY = [str(Path(sys.executable).with_name("ld.bfdpy"))]
@@ -60,7 +60,7 @@ def dynamic_arguments(*words: str | Path) -> list[str]:
     return arguments[: (at := arguments.index("-o"))] + arguments[at + 2 :]
 
 
-def dynamic_rows(folder: Path, scratch: Path, peers: list[str]) -> list[list[str]]:
+def dynamic_rows(folder: Path, scratch: Path, peers: list[str]) -> list[list[object]]:
     main, (library,) = folder / "python.o", folder.glob("libpython3*[0-9].a")
     arguments = dynamic_arguments("-no-pie", "-rdynamic", main, library)
     rows = [measure("CPython, dynamic", arguments, scratch / "python-dynamic", peers)]
@@ -88,17 +88,10 @@ def chain_arguments(scratch: Path, count: int) -> list[str]:
     return ["-static", "-e", "work_000000", f"@{scratch}/list{count}"]
 
 
-def seconds(linker: list[str], arguments: list[str], output: Path) -> float:
-    command = [*linker, "-o", str(output), *arguments]
-    return best_time(
-        lambda: subprocess.run(command, check=True, capture_output=True), runs=5, budget=10
-    )
-
-
-def measure(job: str, arguments: list[str], output: Path, peers: list[str]) -> list[str]:
-    theirs = [seconds(PEERS[peer], arguments, output) for peer in peers]
-    ours = seconds(BFDPY, arguments, output)
-    return [job, *map(milliseconds, [ours, *theirs]), ratio(ours / theirs[0])]
+def measure(job: str, arguments: list[str], output: Path, peers: list[str]) -> list[object]:
+    linkers = [*map(PEERS.get, peers), BFDPY]  # Ours is last, so that its output is what stays.
+    *theirs, ours = [process_cost([*linker, "-o", output, *arguments]) for linker in linkers]
+    return [job, ours, *theirs, ratio(ours.cpu / theirs[0].cpu)]
 
 
 def run_sample(interpreter: Path, prefix: Path) -> str:
@@ -131,7 +124,7 @@ def main() -> None:
         for count in (options.objects, 10 * options.objects):
             arguments = chain_arguments(scratch, count)
             rows.append(measure(f"{count:,} objects", arguments, scratch / "chain", peers))
-        print_table(["CPU ms", "bfdpy", *peers, f"bfdpy / {peers[0]}"], rows)
+        print_table(["ELF", "bfdpy", *peers, f"bfdpy / {peers[0]}"], rows)
         for interpreter in sorted(scratch.glob("python*")):
             print(f"{interpreter.name}:", run_sample(interpreter, folder.parents[2]))
 

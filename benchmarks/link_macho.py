@@ -11,12 +11,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.resources import files
 from pathlib import Path
 
-import ziglang
-
 from benchmarks.link import BFDPY
-from benchmarks.measure import best_time, milliseconds, print_setting, print_table, ratio
+from benchmarks.measure import print_setting, print_table, process_cost, ratio
 
 PEERS = {"ld64": ["arm64-apple-darwin20.0.0-ld"], "lld": ["ld64.lld"]}
 OBJECTS, FUNCTIONS = 170, 60
@@ -45,16 +44,10 @@ def job_arguments(scratch: Path, cpu: str) -> list[str]:
         paths.append(scratch / f"{cpu}-{index}.o")
         paths[-1].write_bytes(renamed.replace(b"NEXT00", b"%06d" % ((index + 1) % OBJECTS)))
     # This ld64 is older than the stub, and knows only some of its targets.
-    stub = (Path(ziglang.__file__).parent / "lib/libc/darwin/libSystem.tbd").read_text()
+    stub = (files("ziglang") / "lib/libc/darwin/libSystem.tbd").read_text()
     (scratch / "libSystem.tbd").write_text(re.sub(r"arm64e\.x1", "arm64", stub))
     platform = ["-platform_version", "macos", "11.0", "11.0"]
     return ["-arch", cpu, *platform, "-dylib", *map(str, paths), f"-L{scratch}", "-lSystem"]
-
-
-def seconds(command: list[str]) -> float:
-    return best_time(
-        lambda: subprocess.run(command, check=True, capture_output=True), runs=5, budget=10
-    )
 
 
 def main() -> None:
@@ -66,9 +59,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         for cpu in ("x86_64", "arm64"):
             arguments = [*job_arguments(Path(name), cpu), "-o", f"{name}/out.dylib"]
-            times = [seconds([*linker, *arguments]) for linker in (BFDPY, *map(PEERS.get, peers))]
-            rows.append([cpu, *map(milliseconds, times), ratio(times[0] / times[1])])
-    print_table(["CPU ms", "bfdpy", *peers, f"bfdpy / {peers[0]}"], rows)
+            linkers = (BFDPY, *map(PEERS.get, peers))
+            costs = [process_cost([*linker, *arguments]) for linker in linkers]
+            rows.append([cpu, *costs, ratio(costs[0].cpu / costs[1].cpu)])
+    print_table(["Mach-O dylib", "bfdpy", *peers, f"bfdpy / {peers[0]}"], rows)
 
 
 if __name__ == "__main__":

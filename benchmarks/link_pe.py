@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import best_time, milliseconds, print_setting, print_table, ratio
+from benchmarks.measure import print_setting, print_table, process_cost, ratio
 
 GCC = "x86_64-w64-mingw32-gcc"
 LINKERS = {
@@ -70,14 +70,10 @@ def dll_arguments(inputs: list[str], output: Path) -> list[str]:
     ]
 
 
-def seconds(command: list[str]) -> float:
-    return best_time(lambda: subprocess.run(command, check=True, capture_output=True), budget=5)
-
-
-def measure(job: str, inputs: list[str], output: Path) -> list[str]:
+def measure(job: str, inputs: list[str], output: Path) -> list[object]:
     arguments = dll_arguments(inputs, output)
-    times = [seconds([linker, *arguments]) for linker in LINKERS.values()]
-    return [job, *map(milliseconds, times), ratio(times[0] / times[1])]
+    costs = [process_cost([linker, *arguments]) for linker in LINKERS.values()]
+    return [job, *costs, ratio(costs[0].cpu / costs[1].cpu)]
 
 
 def main() -> None:
@@ -89,7 +85,7 @@ def main() -> None:
             "libstdc++": ["--whole-archive", system_file("libstdc++.a"), "--no-whole-archive"],
         }
         rows = [measure(job, inputs, scratch / "out.dll") for job, inputs in jobs.items()]
-    print_table(["PE DLL, CPU ms", *LINKERS, "bfdpy / GNU ld"], rows)
+    print_table(["PE DLL", *LINKERS, "bfdpy / GNU ld"], rows)
 
 
 if __name__ == "__main__":

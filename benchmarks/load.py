@@ -6,7 +6,6 @@ Each load is the first in a new process. The time is CPU time, without the packa
 """
 
 import argparse
-import subprocess
 import sys
 
 from benchmarks import measure
@@ -30,13 +29,11 @@ _CLE = _TIMED.format(
 )
 
 
-def timed(python: str, program: str, arguments: list[str], runs: int) -> tuple[float, int]:
-    command = [python, "-c", program, *arguments]
-    results = []
-    for _ in range(runs):
-        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-        results.append((float(output[0]), int(output[1])))
-    return min(results)
+def timed(python: str, program: str, arguments: list[str], runs: int) -> tuple[measure.Cost, str]:
+    """The cost of the load alone, and the number of modules."""
+    cost = measure.process_cost([python, "-c", program, *arguments], runs, keep_output=True)
+    seconds, modules = cost.output.split()
+    return cost._replace(cpu=float(seconds)), modules
 
 
 def main() -> None:
@@ -51,10 +48,10 @@ def main() -> None:
         arguments = [path, *options.library_path]
         ours, modules = timed(sys.executable, _OURS, arguments, options.runs)
         theirs, their_modules = timed(options.cle, _CLE, arguments, options.runs)
-        times = map(measure.milliseconds, (ours, theirs))
+        speed = measure.ratio(theirs.cpu / ours.cpu)
         name = path.rpartition("/")[2]
-        rows.append((name, f"{modules} / {their_modules}", *times, measure.ratio(theirs / ours)))
-    measure.print_table(("file", "modules", "bfdpy, ms", "CLE, ms", "speed"), rows)
+        rows.append((name, f"{modules} / {their_modules}", ours, theirs, speed))
+    measure.print_table(("file", "modules", "bfdpy", "CLE", "speed"), rows)
 
 
 if __name__ == "__main__":

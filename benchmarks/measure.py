@@ -3,29 +3,62 @@
 import gc
 import os
 import platform
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
+from typing import NamedTuple
+
+# A child's peak memory starts at its parent's, so a bare interpreter stands in between.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+figures = usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss
+print("\\n", *figures, file=sys.stderr)
+sys.exit(bool(status))
+"""
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
-def cpu_seconds() -> float:
-    """Of this process and of the children that it has waited for."""
-    times = os.times()
-    return time.process_time() + times.children_user + times.children_system
+class Cost(NamedTuple):
+    """What a whole process took, in seconds and peak resident memory."""
+
+    cpu: float
+    wall: float
+    megabytes: float
+    output: str
+
+    def __str__(self) -> str:
+        return f"{milliseconds(self.cpu)} ms, {self.megabytes:.0f} MB"
 
 
-def best_time(
-    action: Callable[[], object],
-    clock: Callable[[], float] = cpu_seconds,
-    runs: int = 5,
-    budget: float = 0.2,
-) -> float:
-    """The quickest of several runs, or of fewer once they have taken `budget` seconds."""
+def process_cost(
+    command: Iterable[object], runs: int = 5, budget: float = 2, keep_output: bool = False
+) -> Cost:
+    """The cheapest of several runs, or of fewer once they have taken `budget` seconds."""
+    launch = [sys.executable, "-IS", "-c", _LAUNCHER, *map(str, command)]
+    stdout = subprocess.PIPE if keep_output else subprocess.DEVNULL
+    costs: list[Cost] = []
+    while len(costs) < runs and sum(cost.cpu for cost in costs) < budget:
+        result = subprocess.run(
+            launch, stdout=stdout, stderr=subprocess.PIPE, errors="replace", check=False
+        )
+        if result.returncode:
+            raise ChildProcessError(f"{launch[4]} failed: {result.stderr}")
+        cpu, wall, peak = map(float, result.stderr.split()[-3:])
+        costs.append(Cost(cpu, wall, peak * _RSS_UNIT / 1e6, result.stdout or ""))
+    return min(costs)
+
+
+def best_time(action: Callable[[], object], runs: int = 5, budget: float = 0.2) -> float:
+    """The least CPU time of several runs, or of fewer once they have taken `budget` seconds."""
     times: list[float] = []
     while len(times) < runs and sum(times) < budget:
-        start = clock()
+        start = time.process_time()
         action()
-        times.append(clock() - start)
+        times.append(time.process_time() - start)
     if sum(times) >= budget:
         gc.collect()  # The next contender should not pay for this one's garbage.
     return min(times)

@@ -18,20 +18,27 @@ PEERS = {"LIEF": with_lief.JOBS, "pure Python": with_pure_python.JOBS}
 READERS = OURS | PEERS
 JOBS = ("sections", "symbols", "linkage", "fixups")
 FORMATS = {"elf": ("elf",), "pe": ("pe",), "macho": ("macho", "universal")}
+SAMPLE_STEP, SAMPLE_MB = 3, 4
+SAMPLE = f"one in {SAMPLE_STEP} of the files under {SAMPLE_MB} MB, in order of size"
 
 Case = tuple[str, str]
 Times = dict[str, dict[Path, float]]
 """Seconds, by reader and file."""
 
 
-def time_case(case: Case, paths: list[Path], readers: list[str]) -> tuple[Times, dict[str, int]]:
+def sample(paths: list[Path]) -> list[Path]:
+    small = (path for path in paths if path.stat().st_size < SAMPLE_MB * 1e6)
+    return corpus.by_size(small)[::SAMPLE_STEP]
+
+
+def time_case(case: Case, files: dict[str, list[Path]]) -> tuple[Times, dict[str, int]]:
     """Also counts each reader's rows, to show that they do the same work."""
-    times: Times = {reader: {} for reader in readers if case in READERS[reader]}
+    times: Times = {reader: {} for reader in files if case in READERS[reader]}
     rows = dict.fromkeys(times, 0)
     for reader in times:  # Each pays for its imports here, off the clock.
-        READERS[reader][case](str(min(paths, key=lambda path: path.stat().st_size)))
-    for path in paths:
-        for reader in times:
+        READERS[reader][case](str(corpus.by_size(files["items"])[0]))
+    for path in files["items"]:
+        for reader in (each for each in times if path in files[each]):
             counts: list[int] = []
             try:
                 times[reader][path] = best_time(
@@ -108,12 +115,11 @@ def print_memory(by_format: dict[str, list[Path]], readers: list[str]) -> None:
         1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
     ) as pool:
         for format, paths in by_format.items():
-            by_size = sorted(paths, key=lambda path: path.stat().st_size)
+            by_size = corpus.by_size(paths)
             measure = partial(
                 _memory_growth, format=format, smallest=by_size[0], largest=by_size[-1]
             )
-            label = f"{by_size[-1].name} ({by_size[-1].stat().st_size / 1e6:.0f} MB)"
-            rows.append([label, *pool.map(measure, readers)])
+            rows.append([corpus.label(by_size[-1]), *pool.map(measure, readers)])
     print_table(["MB to list the sections of", *readers], rows)
 
 
@@ -122,6 +128,9 @@ def main() -> None:
     corpus.add_arguments(parser)
     parser.add_argument("--job", action="append", choices=[*JOBS, "memory"])
     parser.add_argument("--peer", action="append", choices=PEERS)
+    parser.add_argument(
+        "--sample", action="store_true", help=f"give the pure-Python peers {SAMPLE}"
+    )
     options = parser.parse_args()
     jobs, readers = options.job or [*JOBS, "memory"], [*OURS, *(options.peer or PEERS)]
     selected = corpus.selected(options)
@@ -131,10 +140,15 @@ def main() -> None:
         if (paths := [path for path in selected if corpus.format_of(path) in kinds])
     }
     print_setting("lief", "pyelftools", "pefile", "macholib")
+    if options.sample:
+        print(f"The pure-Python peers read {SAMPLE}. Their ratios are for those files.\n")
     results, counted = {}, []
     walkers = [reader for reader in readers if reader != "columns"]
     for case in ((format, job) for format in by_format for job in JOBS if job in jobs):
-        times, rows = time_case(case, by_format[case[0]], readers)
+        files = dict.fromkeys(readers, by_format[case[0]])
+        if options.sample and "pure Python" in files:
+            files["pure Python"] = sample(files["items"])
+        times, rows = time_case(case, files)
         if rows["items"]:  # With nothing to list, the job would only count opening once more.
             results[case] = times
         counted.append(

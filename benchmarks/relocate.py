@@ -8,19 +8,13 @@ Both start from the members' bytes in memory, and must give the same sections.
 import argparse
 import io
 import sys
+import time
 
 from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationHandler
 
 import bfdpy
-from benchmarks.measure import (
-    best_time,
-    cpu_seconds,
-    milliseconds,
-    print_setting,
-    print_table,
-    ratio,
-)
+from benchmarks.measure import best_time, milliseconds, print_setting, print_table, ratio
 
 GOAL = 300
 PREFIX = ".debug_"
@@ -46,7 +40,9 @@ def with_pyelftools(data: bytes) -> list[bytes]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("archive")
-    binaries = list(bfdpy.open(parser.parse_args().archive).binaries())
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="only every Nth object")
+    options = parser.parse_args()
+    binaries = list(bfdpy.open(options.archive).binaries())[:: options.every]
     objects = [binary.to_bytes() for binary in binaries]
     count = sum(
         len(s.relocations) for b in binaries for s in b.sections if s.name.startswith(PREFIX)
@@ -54,9 +50,9 @@ def main() -> int:
     del binaries
 
     ours = best_time(lambda: [with_bfdpy(data) for data in objects], budget=5)
-    start = cpu_seconds()
+    start = time.process_time()
     expected = [with_pyelftools(data) for data in objects]
-    theirs = cpu_seconds() - start
+    theirs = time.process_time() - start
     differing = sum(with_bfdpy(data) != one for data, one in zip(objects, expected, strict=True))
 
     print_setting("pyelftools")

@@ -16,7 +16,7 @@ def _config(module, *wanted):
     return config
 
 
-def _parse(module, path, *wanted):
+def parse(module, path, *wanted):
     return module.parse(path, _config(module, *wanted))
 
 
@@ -29,17 +29,17 @@ def _symbols(binary):
 
 
 def elf_linkage(path):
-    binary = _parse(lief.ELF, path, "dyn_symbols")
+    binary = parse(lief.ELF, path, "dyn_symbols")
     return [symbol.name for symbol in binary.dynamic_symbols]
 
 
 def elf_fixups(path):
-    binary = _parse(lief.ELF, path, "dyn_symbols", "relocations")  # It needs both to give any.
+    binary = parse(lief.ELF, path, "dyn_symbols", "relocations")  # It needs both to give any.
     return [relocation.address for relocation in binary.relocations]
 
 
 def pe_linkage(path):
-    binary = _parse(lief.PE, path, "imports", "exports")
+    binary = parse(lief.PE, path, "imports", "exports")
     tables = [*binary.imports, *binary.delay_imports]
     if binary.has_exports:
         tables.append(binary.get_export())
@@ -47,13 +47,13 @@ def pe_linkage(path):
 
 
 def pe_fixups(path):
-    binary = _parse(lief.PE, path, "reloc")
+    binary = parse(lief.PE, path, "reloc")
     return [entry.address for block in binary.relocations for entry in block.entries]
 
 
 def _each_slice(job, *wanted):
     def run(path):
-        slices = _parse(lief.MachO, path, *wanted)
+        slices = parse(lief.MachO, path, *wanted)
         return [row for binary in slices for row in job(binary)]
 
     return run
@@ -69,14 +69,14 @@ def _macho_fixups(binary):
 
 
 JOBS = {
-    ("elf", "sections"): lambda path: _sections(_parse(lief.ELF, path)),
+    ("elf", "sections"): lambda path: _sections(parse(lief.ELF, path)),
     ("elf", "symbols"): lambda path: _symbols(
-        _parse(lief.ELF, path, "dyn_symbols", "symtab_symbols")
+        parse(lief.ELF, path, "dyn_symbols", "symtab_symbols")
     ),
     ("elf", "linkage"): elf_linkage,
     ("elf", "fixups"): elf_fixups,
-    ("pe", "sections"): lambda path: _sections(_parse(lief.PE, path)),
-    ("pe", "symbols"): lambda path: _symbols(_parse(lief.PE, path)),
+    ("pe", "sections"): lambda path: _sections(parse(lief.PE, path)),
+    ("pe", "symbols"): lambda path: _symbols(parse(lief.PE, path)),
     ("pe", "linkage"): pe_linkage,
     ("pe", "fixups"): pe_fixups,
     ("macho", "sections"): _each_slice(_sections),
