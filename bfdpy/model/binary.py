@@ -170,7 +170,9 @@ class Binary(Document):
             old = section.data
             if not old:
                 raise InvalidValueError(f"the file holds no bytes for {address:#x}")
-            section.data = old[:offset] + data + old[offset + len(data) :]
+            new = old[:offset] + data + old[offset + len(data) :]
+            self.native.relocation_table.check_overwrite(self.sections.id_of(section), old, new)
+            section.data = new
             return
         patches, done = [], 0
         for at, length in file_spans(self.native.segment_table, address, len(data)):

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from bfdpy.codec.arrays import Array, Buffer, groups, translate
-from bfdpy.errors import InvalidValueError, UnsupportedError
+from bfdpy.errors import InUseError, InvalidValueError, UnsupportedError
 from bfdpy.model.kinds import NO_ID
 from bfdpy.model.table import Constant, Table, derived, stored
 from bfdpy.reloc import addends
@@ -159,6 +159,24 @@ class RelocationTable(TypedTable):
                 f"{howto.kind} at {offset:#x} does not lie within the {room:#x} bytes"
                 f" of section {sections.name[section]!r}"
             )
+
+    def check_overwrite(self, section: int, old: bytes, new: bytes) -> None:
+        """Refuse to change bits that an addend or a linker will overwrite."""
+        order = self.file.arch.byteorder
+        for id in self.where("section", section):
+            span, field = (
+                slice(self.offset[id], self.end_of(id)),
+                self.file.arch.howtos[self.howto[id]].field,
+            )
+            if field and old[span] != new[span] and span.stop <= len(old):
+                before, after = (
+                    field.read(each, np.array([span.start]), order, False) for each in (old, new)
+                )
+                if before != after:
+                    raise InUseError(
+                        f"the {self.type[id]} relocation at {self.address[id]:#x} sets those bytes;"
+                        " change its addend, or remove it first"
+                    )
 
     def remove(self, ids: Sequence[int]) -> None:
         for section in {self.section[id] for id in ids}:
