@@ -30,6 +30,7 @@ _LIBRARY_NAMES = {
 }
 """By output format, what a search tries in each folder, and whether that is a shared library."""
 # fmt: on
+_LIBRARY_NAMES["coff"] = _LIBRARY_NAMES["pe"]
 
 
 def set_aside_def_files(inputs: list[Input], options: Options) -> tuple[list[Input], Options]:
@@ -52,14 +53,21 @@ def open_inputs(inputs: Iterable[Input], options: Options) -> list[Opened]:
     return opened
 
 
+def open_found(inputs: Iterable[Input], options: Options) -> Iterator[Opened]:
+    """Passes over those that cannot be opened."""
+    return _open_all(inputs, options, [], depth=0)
+
+
 def _guided(inputs: list[Input], options: Options) -> Options:
-    """A Mach-O object tells which names, slices and targets of libraries are meant."""
+    """The first object tells which names, slices and targets of libraries are meant."""
     if options.format not in (None, "macho") or (options.arch and options.platform):
         return options
-    named = _open_all((each for each in inputs if not each.search), options, [], depth=0)
+    named = open_found((each for each in inputs if not each.search), options)
     first = next((binary for document, _ in named for binary in document.binaries()), None)
-    if first is None or (options.format or first.format) != "macho":
+    if first is None:
         return options
+    if (format := options.format or first.format) != "macho":
+        return replace(options, format=format)
     platform = options.platform or getattr(first.native, "platform", None)
     return replace(options, format="macho", arch=options.arch or first.arch.name, platform=platform)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bfdpy.arch import named_arch
 from bfdpy.errors import LinkError
-from bfdpy.link import diagnostics, files, liveness, resolve
+from bfdpy.link import aliases, diagnostics, files, liveness, resolve
 from bfdpy.link.errata import avoid_erratum_843419
 from bfdpy.link.gather import gather
 from bfdpy.link.job import Job
@@ -41,6 +41,7 @@ def run(inputs: list[Input], options: Options) -> Binary:
     if not isinstance(output, ImageOutput):
         from bfdpy.link.relocatable import combine
 
+        aliases.refuse_lost(job, output.alternates)
         return combine(job, output)
     layout = output.default_layout()
     return _link_image(job, output, scripted(layout) if scripted else layout)
@@ -65,6 +66,7 @@ def _link_image(job: Job, output: ImageOutput, layout: Layout) -> Binary:
     sections = job.sections
     resolve.allocate_commons(job)
     layout.define(job)
+    aliases.follow(job, output.alternates)
     output.define()  # Whatever is undefined now stays so.
     layout.assign(job, sections.live.nonzero()[0])  # Where each input section goes.
     output.split()  # The smallest units that can be left out.

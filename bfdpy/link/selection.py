@@ -5,9 +5,10 @@ then looked for in all of them, so their order never makes a link fail.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
-from bfdpy.link.files import LTO_PROBLEM, Opened, in_memory
+from bfdpy.link.files import LTO_PROBLEM, Opened, in_memory, open_found
 from bfdpy.link.job import Job, Library, Object
 from bfdpy.link.options import Input
 from bfdpy.link.outputs import Output
@@ -39,23 +40,16 @@ class _Shelf(NamedTuple):
 def select(
     job: Job, output: Output, opened: list[Opened], wanted: Iterable[str], supplied: Iterable[str]
 ) -> list[Chosen]:
-    selection, shelves = _Selection(job, output, wanted, supplied), []
-    indexes: dict[object, dict[str, Member]] = {}
+    selection = _Selection(job, output, wanted, supplied)
     for position, (document, input) in enumerate(opened):
-        if isinstance(document, Binary):
-            selection.add(position, document, input)
-        elif input.whole_archive:
-            for member in document.members:
-                selection.add(position, member, input, document.name)
-        else:
-            key = document.source.path or document
-            if key not in indexes:
-                indexes[key] = _index_of(document, output)
-            shelves.append(_Shelf(position, document, input, indexes[key]))
-            selection.search(shelves[-1])
-    while any([selection.search(shelf) for shelf in shelves]) or selection.want_stand_ins():  # noqa: C419
+        selection.visit(position, document, input)
+    while (
+        any([selection.search(shelf) for shelf in selection.shelves])  # noqa: C419
+        or selection.visit_asked_for(len(opened))
+        or selection.want_stand_ins()
+    ):
         pass
-    job.archive_indexes = list(indexes.values())
+    job.archive_indexes = list(selection.indexes.values())
     return sorted(selection.chosen, key=lambda chosen: chosen.position)
 
 
@@ -77,9 +71,36 @@ class _Selection:
         self.defined = set(supplied)
         self.wanted = list(wanted)
         self.taken: set[Member] = set()
+        self.shelves: list[_Shelf] = []
+        self.indexes: dict[object, dict[str, Member]] = {}
+        self.asked_for: set[Input] = set()
         self.stand_ins: set[str] = set()
         self.renames = {name: f"__wrap_{name}" for name in job.options.wrap}
         self.renames |= {f"__real_{name}": name for name in job.options.wrap}
+
+    def visit(self, position: int, document: Binary | Archive, input: Input) -> None:
+        if isinstance(document, Binary):
+            self.add(position, document, input)
+        elif input.whole_archive:
+            for member in document.members:
+                self.add(position, member, input, document.name)
+        else:
+            key = document.source.path or document
+            if key not in self.indexes:
+                self.indexes[key] = _index_of(document, self.output)
+            self.shelves.append(_Shelf(position, document, input, self.indexes[key]))
+            self.search(self.shelves[-1])
+
+    def visit_asked_for(self, position: int) -> bool:
+        if self.defined.issuperset(self.wanted):
+            return False
+        inputs = dict.fromkeys(self.output.libraries_asked_for())
+        fresh = [input for input in inputs if input not in self.asked_for]
+        self.asked_for.update(fresh)
+        options = replace(self.job.options, format=self.output.format, arch=self.job.arch.name)
+        for document, input in open_found(fresh, options):
+            self.visit(position, document, input)
+        return bool(fresh)
 
     def search(self, shelf: _Shelf) -> bool:
         """Take members until the archive has nothing more that is wanted."""

@@ -89,6 +89,25 @@ def test_an_sdk_is_searched_for_frameworks_and_libraries(folder):
     folder.both("program", "user.o -framework Top -syslibroot sdk -dead_strip_dylibs")
 
 
+def test_libraries_that_objects_ask_for_match_ld64(folder):
+    framework = Path("sdk/System/Library/Frameworks/Top.framework")
+    framework.mkdir(parents=True)
+    Path("libtop.tbd").rename(framework / "Top.tbd")
+    Path("libunused.tbd").write_text(PUBLIC.replace("public", "unused"))
+    options = ['"-framework", "Top"', '"-lunused"', '"-labsent"']
+    folder.compile("asks.s", "".join(f".linker_option {each}\n" for each in options))
+    folder.both("program", "user.o asks.o -lpublic -syslibroot sdk")
+
+
+def test_a_dylib_without_a_name_goes_by_its_path(folder):
+    folder.compile("puts.c", "int puts(const char *text) { return 1; }")
+    library = bfdpy.link(["puts.o"], kind="library")
+    library.save("libputs.dylib")
+    assert bfdpy.link(["hello.o", "libputs.dylib"]).libraries == ["libputs.dylib"]
+    with pytest.raises(bfdpy.LinkError, match="link it with soname="):
+        bfdpy.link(["hello.o", library])
+
+
 def test_main_may_come_from_a_universal_archive(folder):
     archive = bfdpy.Archive.new()
     archive.add("hello.o", Path("hello.o").read_bytes())

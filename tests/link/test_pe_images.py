@@ -56,6 +56,12 @@ int chosen(void) { return 20000; }
 int fallback(void) { return 300000; }
 """
 START = "int start(void) { return 0; }"
+CALLER = "int f(void); int start(void) { return f(); }"
+CALLEE = "int f(void) { return 7; }"
+
+
+def directives(*words):
+    return "".join(f'#pragma comment(linker, "{word}")\n' for word in words)
 
 
 def parsed(image):
@@ -258,7 +264,7 @@ def test_a_fixed_image_takes_narrow_addresses():
         (START, "EXPORTS stary", {}, "cannot export stary.*\n.*did you mean: start"),
         (START, "EXPORTS start @2\nb = c.d @2", {}, "share the ordinal 2"),
         (START, "EXPORTS start @65535\nb = c.d", {}, "65536 ordinals"),
-        ("int f(); int start() { return f(); }", "", {"symbols": {"f": 1 << 32}}, "fixed address"),
+        (CALLER, "", {"symbols": {"f": 1 << 32}, "pie": True}, "fixed address"),
         (
             START + '\n__attribute__((section(".edata"))) int e = 1;',
             "EXPORTS start",
@@ -269,6 +275,10 @@ def test_a_fixed_image_takes_narrow_addresses():
         (START, "STACKSIZE much", {}, "STACKSIZE takes"),
         (START + '\n#pragma comment(linker, "/odd")', "", {}, "directive 'odd'"),
         (START + '\n#pragma comment(linker, "/include:x")', "", {}, "included symbol: x"),
+        (f"{CALLER}\n{directives('/alternatename:f=g')}", "", {}, "undefined symbol: g"),
+        (directives("/failifmismatch:a=1", "/failifmismatch:a=2"), "", {}, "'2', after '1'"),
+        (directives("/merge:.text=.pdata") + START, "", {}, "cannot merge"),
+        (directives("/merge:.text=.a", "/merge:.a=.text") + START, "", {}, "cannot merge"),
         ("extern int level; int start() { return level; }", "", {}, "level is a variable in a DLL"),
     ],
 )

@@ -84,6 +84,17 @@ class StoredSymbols(SymbolTable):
         """The symbol that a weak external falls back on."""
         return self._defaults_in_file
 
+    def fallbacks(self) -> dict[str, str]:
+        if not self.raw.has_weak:
+            return {}
+        defaults = self.array("default")
+        pairs = ((id, defaults[id]) for id in (defaults != NO_ID).nonzero()[0].tolist())
+        return {
+            self.name[id]: self.name[default]
+            for id, default in pairs
+            if self.section[default] != ABSOLUTE and self.binding[default] != Binding.LOCAL
+        }
+
     @lazy
     def _places(self) -> tuple[Array, Array]:
         numbers, values = self.raw.section_numbers, self.records["Value"]

@@ -189,6 +189,7 @@ FLAGS = [
          "accepted"),
     Flag("no_deduplicate no_fixup_chains no_warn_duplicate_libraries reproducible", "", no_effect,
          "accepted"),
+    Flag("single_module no_warn_inits ignore_optimization_hints", "", no_effect, "accepted"),
     Flag("arch_multiple arch_errors_fatal function_starts data_in_code_info", "", no_effect,
          "accepted"),
     Flag("lto_library object_path_lto cache_path_lto mllvm O", "VALUE", no_effect,

@@ -1,7 +1,7 @@
 """What an output format adds to the passes, which call these methods in the order given here."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, MutableMapping
 from importlib import import_module
 
 from bfdpy import api
@@ -10,7 +10,7 @@ from bfdpy.codec.lazy import lazy
 from bfdpy.errors import InvalidValueError, LinkError, UnsupportedError
 from bfdpy.link.job import Job, Library
 from bfdpy.link.layout import Layout
-from bfdpy.link.options import refuse_options
+from bfdpy.link.options import Input, refuse_options
 from bfdpy.model.binary import Binary
 
 _MODULES = {name: f"bfdpy.link.outputs.{name}" for name in ("elf", "coff", "macho")}
@@ -25,6 +25,8 @@ class Output:
 
     def __init__(self, job: Job, format: str) -> None:
         self.job, self.format = job, format
+        self.alternates: MutableMapping[str, str] = {}
+        """What a name means if nothing defines it."""
 
     @lazy
     def name_prefix(self) -> str:
@@ -55,6 +57,12 @@ class Output:
 
     def needs_of(self, binary: Binary) -> Iterable[str]:
         """The same for an object, beside its undefined symbols."""
+        for pair in binary.native.symbol_table.fallbacks().items():
+            self.alternates.setdefault(*self.spell(binary, list(pair)))
+        return ()
+
+    def libraries_asked_for(self) -> Iterable[Input]:
+        """By the objects so far. Those that can be found are searched after all the inputs."""
         return ()
 
     def stand_ins(self, name: str) -> Iterable[str]:

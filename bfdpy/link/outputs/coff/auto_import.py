@@ -9,9 +9,8 @@ import numpy as np
 from bfdpy.backends.pe import schemas
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import layout, pack, pack_rows
-from bfdpy.link import diagnostics
+from bfdpy.link import aliases, diagnostics
 from bfdpy.link.job import Job
-from bfdpy.link.outputs.coff import aliases
 from bfdpy.link.outputs.coff.imports import SLOT_PREFIX
 from bfdpy.link.tables import IMPORTED
 from bfdpy.model.kinds import USUAL_FLAGS, Binding, SectionKind

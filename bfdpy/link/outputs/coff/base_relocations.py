@@ -8,7 +8,7 @@ from bfdpy.codec.arrays import Array
 from bfdpy.link import diagnostics
 from bfdpy.link.job import Job
 from bfdpy.link.tables import PLACED
-from bfdpy.model.kinds import NO_ID, UNDEFINED, SectionKind
+from bfdpy.model.kinds import ABSOLUTE, NO_ID, UNDEFINED, SectionKind
 
 NAME = ".reloc"
 _POINTERS = ("abs64", "got_slot")
@@ -16,6 +16,12 @@ _REMEDY = (
     " when the image moves: use a pointer (-fPIC), or link at a fixed address"
     " (pie=False, --disable-reloc-section)"
 )
+
+
+def reach_fixed_addresses(job: Job) -> Array:
+    """For each relocation, whether it holds the distance to an absolute symbol."""
+    is_absolute = job.symbols.section[job.relocations.symbol] == ABSOLUTE
+    return is_absolute & job.is_kind(job.kinds_using("P"))  # type: ignore[no-any-return]
 
 
 class BaseRelocations:

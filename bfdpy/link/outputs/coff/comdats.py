@@ -51,3 +51,11 @@ def forget_dropped_labels(job: Job) -> None:
     is_kept = np.ones(table.count, np.bool_)
     is_kept[rows[is_label & (sections.kind[table.section[rows]] == SectionKind.RODATA)]] = False
     job.relocations = table.where(is_kept)
+
+
+def weaken_defaults(job: Job) -> None:
+    """Assemblers make up a global name for a weak definition, and may do so twice."""
+    symbols = job.symbols
+    ids = ((symbols.binding == Binding.GLOBAL) & (symbols.section >= 0)).nonzero()[0]
+    is_default = [name.startswith(".weak.") for name in symbols.name[ids].tolist()]
+    symbols.binding[ids[np.array(is_default, np.bool_)]] = Binding.WEAK

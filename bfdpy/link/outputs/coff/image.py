@@ -1,5 +1,6 @@
 """A Windows program or DLL."""
 
+from collections import ChainMap
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,11 +14,11 @@ from bfdpy.codec.source import Source
 from bfdpy.errors import UnsupportedError
 from bfdpy.link import diagnostics, slots
 from bfdpy.link.job import Job, Library
-from bfdpy.link.options import refuse_options
+from bfdpy.link.options import Input, refuse_options
 from bfdpy.link.outputs import ImageOutput
-from bfdpy.link.outputs.coff import aliases, comdats, file, runtime
+from bfdpy.link.outputs.coff import comdats, file, runtime
 from bfdpy.link.outputs.coff.auto_import import AutoImports, add_local_slots
-from bfdpy.link.outputs.coff.base_relocations import BaseRelocations
+from bfdpy.link.outputs.coff.base_relocations import BaseRelocations, reach_fixed_addresses
 from bfdpy.link.outputs.coff.directories import FUNCTION_ENTRIES
 from bfdpy.link.outputs.coff.exports import Exports
 from bfdpy.link.outputs.coff.imports import SLOT_PREFIX, Imports
@@ -55,6 +56,7 @@ class PeImage(CoffOutput, ImageOutput):
         self.imports = Imports(job)
         self.base_relocations: BaseRelocations | None = None
         self.got: int | None = None
+        self.alternates = ChainMap({}, settings.alternates)
         self._wanted = [
             *self._entry_names(),
             runtime.LOAD_CONFIG,
@@ -77,15 +79,16 @@ class PeImage(CoffOutput, ImageOutput):
         return self.imports.offer(library)
 
     def needs_of(self, binary: Binary) -> Iterable[str]:
-        if not isinstance(native := binary.native, ObjectFile):
-            return ()
-        for name, default in aliases.weak_defaults(native).items():
-            self.settings.alternates.setdefault(name, default)
-        return self.settings.read_directives(native)
+        native = binary.native
+        named = self.settings.read_directives(native) if isinstance(native, ObjectFile) else ()
+        return [*super().needs_of(binary), *named]
+
+    def libraries_asked_for(self) -> Iterable[Input]:
+        return self.settings.default_libraries()
 
     def stand_ins(self, name: str) -> Iterable[str]:
-        if name in self.settings.alternates:
-            return [self.settings.alternates[name]]
+        if name in self.alternates:
+            return [self.alternates[name]]
         return [
             name.removeprefix(SLOT_PREFIX) if name.startswith(SLOT_PREFIX) else SLOT_PREFIX + name
         ]
@@ -93,7 +96,8 @@ class PeImage(CoffOutput, ImageOutput):
     def admit(self) -> None:
         super().admit()
         job, settings = self.job, self.settings
-        self.layout = PeLayout(settings.base, self._native_bits())
+        self.layout = PeLayout(settings.base, self._native_bits(), settings.merges)
+        comdats.weaken_defaults(job)
         comdats.ease_selections(job)
         comdats.tie_unwind_data(job, layout(FUNCTION_ENTRIES[job.arch.name]).size)
         order_import_members(job)
@@ -101,7 +105,7 @@ class PeImage(CoffOutput, ImageOutput):
         job.symbols.kind[job.symbols.name == ".file"] = SymbolKind.DEBUG  # It names no source.
         self.resources = Resources(job)
         exported = (each.target or each.name for each in settings.exports)
-        names = [*settings.included, *settings.alternates.values(), *exported]
+        names = [*settings.included, *self.alternates.values(), *exported]
         job.symbols.append(len(names), name=names, binding=Binding.WEAK)
 
     def _native_bits(self) -> Array:
@@ -118,7 +122,6 @@ class PeImage(CoffOutput, ImageOutput):
 
     def define(self) -> None:
         job = self.job
-        aliases.follow(job, self.settings.alternates)
         runtime.provide_tls_directory(job)
         runtime.define_symbols(job)
         self.auto_imports = AutoImports(job)
@@ -158,8 +161,15 @@ class PeImage(CoffOutput, ImageOutput):
         self.exports.synthesize()
         if not job.cpu.skips_absent_targets:
             self._trap_absent_calls()
-        if job.options.pie is not False:
+        if self._is_movable():
             self.base_relocations = BaseRelocations(job)
+
+    def _is_movable(self) -> bool:
+        """A program that reaches the caller's `symbols` by their distance has to stay put."""
+        job, options = self.job, self.job.options
+        if options.pie is not None:
+            return options.pie
+        return self.settings.is_dll or options.symbols == {} or not reach_fixed_addresses(job).any()
 
     def _trap_absent_calls(self) -> None:
         """Address 0 is out of a call's reach. A call to the headers faults just as well."""
@@ -187,7 +197,8 @@ class PeImage(CoffOutput, ImageOutput):
 
     def write(self) -> Binary:
         job, settings, base = self.job, self.settings, self.settings.base
-        fields = settings.header_fields() | {"AddressOfEntryPoint": self._entry()}
+        fields = settings.header_fields(is_movable=self.base_relocations is not None)
+        fields["AddressOfEntryPoint"] = self._entry()
         job.check()
         for table in (self.imports, self.auto_imports, self.exports, self.resources):
             table.fill(base)

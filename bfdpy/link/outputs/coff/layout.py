@@ -1,12 +1,14 @@
 """The layout of an image: "PE Format", "Grouped Sections", with MinGW's additions."""
 
 import os
+from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
 
 from bfdpy.backends.pe import constants as c
 from bfdpy.codec.arrays import Array, align_up, groups
+from bfdpy.errors import LinkError
 from bfdpy.link.job import Job
 from bfdpy.link.layout import OutputSection, new_output, pack
 from bfdpy.model.kinds import SectionFlag
@@ -23,6 +25,8 @@ _ORDER = (
 # fmt: on
 _SORTED_AS = {".tls$AAA": "", ".tls$ZZZ": ".tls~"}
 """The runtime's marks go round every variable, whatever its section is called."""
+_TABLES = {".edata", ".idata", ".pdata", ".tls", ".rsrc", ".reloc"}
+"""The directories go by these names."""
 _LOADER_BITS = c.SCN_MEM_SHARED | c.SCN_MEM_NOT_PAGED | c.SCN_MEM_NOT_CACHED
 
 
@@ -43,9 +47,10 @@ def order_import_members(job: Job) -> None:
 
 
 class PeLayout:
-    def __init__(self, base: int, native_bits: Array) -> None:
+    def __init__(self, base: int, native_bits: Array, merges: Mapping[str, str]) -> None:
         """`native_bits` has the Characteristics of each input section."""
         self.base, self._native_bits = base, native_bits & _LOADER_BITS
+        self._merges = merges
         self._slots: dict[tuple[str, bool, int], int] = {}
         """By output name, by whether the sections are loaded, and by their bits for the loader."""
         self.loader_bits: dict[OutputSection, int] = {}
@@ -58,8 +63,17 @@ class PeLayout:
         bits = np.append(self._native_bits, 0).take(ids, mode="clip")
         is_loaded = sections.having(SectionFlag.ALLOC)[ids]
         stems = [name.partition("$")[0] for name in sections.name[ids].tolist()]
-        keys = zip(map(cache(output_name), stems), is_loaded.tolist(), bits.tolist(), strict=True)
+        keys = zip(map(cache(self._home), stems), is_loaded.tolist(), bits.tolist(), strict=True)
         sections.slot[ids] = [slots.setdefault(key, len(slots)) for key in keys]
+
+    def _home(self, stem: str) -> str:
+        name, seen = stem if stem in self._merges else output_name(stem), set()
+        while (target := self._merges.get(name, name)) != name:
+            if name in seen or not _TABLES.isdisjoint((name, target)):
+                raise LinkError(f"cannot merge the section {name!r} into {target!r}")
+            seen.add(name)
+            name = target
+        return name
 
     def place(self, job: Job) -> None:
         job.outputs, address = [], self.base + align_up(max(job.header_size, 1), c.PAGE)

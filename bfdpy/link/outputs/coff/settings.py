@@ -11,7 +11,7 @@ from bfdpy.backends.pe.directives import directives_in, options_in
 from bfdpy.backends.pe.object import ObjectFile
 from bfdpy.codec.source import Source
 from bfdpy.errors import InvalidValueError, LinkError
-from bfdpy.link.options import Options
+from bfdpy.link.options import Input, Options
 from bfdpy.model import checks
 
 SUBSYSTEMS = {each.name.lower(): each for each in Subsystem} | {
@@ -48,12 +48,11 @@ _ATTRIBUTES = {
 }
 _PERMISSIONS = c.SCN_MEM_READ | c.SCN_MEM_WRITE | c.SCN_MEM_EXECUTE
 _NUMBER = re.compile(r"0[xX][0-9a-fA-F]{1,16}|[0-9]{1,19}")
-# The model has read the first two. The others ask for libraries, checks or savings.
+# The model has read the first two. The others ask for checks, savings or a manifest.
 # fmt: off
 _WITHOUT_EFFECT = (
-    "aligncomm", "exclude-symbols", "defaultlib", "nodefaultlib", "disallowlib", "failifmismatch",
-    "editandcontinue", "guardsym", "throwingnew", "inferasanlibs", "manifestdependency", "merge",
-    "release",
+    "aligncomm", "exclude-symbols", "disallowlib", "editandcontinue", "guardsym", "throwingnew",
+    "inferasanlibs", "manifestdependency", "release",
 )
 # fmt: on
 
@@ -68,6 +67,10 @@ class Settings:
         self.included: list[str] = []
         self.alternates: dict[str, str] = {}
         """What a name means if nothing defines it."""
+        self.merges: dict[str, str] = {}
+        """By section, the one that it is to join."""
+        self._pairs = {"alternatename": self.alternates, "merge": self.merges, "failifmismatch": {}}
+        self._libraries: dict[str, list[str]] = {"defaultlib": [], "nodefaultlib": []}
         self._section_bits: dict[str, int] = {}
         self._fields: dict[str, int] = {}
         subsystem = options.subsystem
@@ -89,12 +92,12 @@ class Settings:
                 f"a base is a multiple of {_BASE_ALIGNMENT:#x} below 2**63: not {self.base:#x}"
             )
 
-    def header_fields(self) -> dict[str, int]:
+    def header_fields(self, *, is_movable: bool) -> dict[str, int]:
         options = self.options
         stack = {_STACK[0]: options.stack_size} if options.stack_size else {}
         fields = USUAL_FIELDS | self._fields | stack | dict(options.header_fields)
         fields["Characteristics"] |= c.FILE_DLL * self.is_dll
-        if options.pie is False:
+        if not is_movable:
             fields["Characteristics"] |= c.FILE_RELOCS_STRIPPED
             fields["DllCharacteristics"] &= ~(DllFlag.DYNAMIC_BASE | DllFlag.HIGH_ENTROPY_VA)
         return fields | {"Subsystem": self.subsystem, "ImageBase": self.base}
@@ -131,8 +134,10 @@ class Settings:
             elif option == "include":
                 self.included.append(plain)
                 yield plain
-            elif option == "alternatename":
-                self.alternates.setdefault(*plain.partition("=")[::2])
+            elif option in self._pairs:
+                self._set_pair(name, option, plain)
+            elif option in self._libraries:
+                self._libraries[option].append(plain)
             elif option == "section":
                 section, _, letters = plain.partition(",")
                 self._set_attributes(name, section, list(letters))
@@ -140,6 +145,22 @@ class Settings:
                 self._set_numbers(name, option, plain)
             elif option not in _WITHOUT_EFFECT:
                 raise LinkError(f"{name}: the directive {option!r} is not supported")
+
+    def default_libraries(self) -> list[Input]:
+        """A bare "nodefaultlib" rules them all out."""
+        barred = {name.lower().removesuffix(".lib") for name in self._libraries["nodefaultlib"]}
+        return [
+            Input(f":{name}" if name.endswith(".a") else name.removesuffix(".lib"), search=True)
+            for name in self._libraries["defaultlib"]
+            if barred.isdisjoint(("", name.lower().removesuffix(".lib")))
+        ]
+
+    def _set_pair(self, file: str, option: str, text: str) -> None:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise LinkError(f"{file}: {option} takes NAME=VALUE, not {text!r}")
+        if (earlier := self._pairs[option].setdefault(key, value)) != value:
+            raise LinkError(f"{file}: {option} gives {key!r} as {value!r}, after {earlier!r}")
 
     def _set_numbers(self, file: str, keyword: str, text: str) -> None:
         fields, numbers = _NUMBERED[keyword], re.split("[,.]", text)

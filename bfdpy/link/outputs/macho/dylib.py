@@ -12,6 +12,7 @@ from bfdpy.backends.macho.new import new_object
 from bfdpy.backends.macho.versions import version_number
 from bfdpy.codec.source import Source
 from bfdpy.errors import LinkError
+from bfdpy.link.options import Options
 from bfdpy.model.binary import Binary
 
 WEAK, THREAD_LOCAL = c.EXPORT_SYMBOL_FLAGS_WEAK_DEFINITION, c.EXPORT_SYMBOL_FLAGS_KIND_THREAD_LOCAL
@@ -63,7 +64,16 @@ def read_dylib(binary: Binary) -> tuple[Dylib, Mapping[str, Dylib]]:
         return Dylib(None, 0, 0, symbols, []), {}
     reexports = [name for name, kind in file.library_kinds.items() if kind == "reexport"]
     versions = identity.current_version, identity.compatibility_version
-    return Dylib(file.soname, *versions, symbols, reexports), {}
+    return Dylib(_name_of(binary), *versions, symbols, reexports), {}
+
+
+def _name_of(binary: Binary) -> str | None:
+    """One that was linked without a name goes by its path, as it would had ld64 saved it there."""
+    if binary.soname != Options.output_name:
+        return binary.soname
+    if binary.source.path is None:
+        raise LinkError(f"{binary.name} has no name to be loaded by: link it with soname=")
+    return binary.name
 
 
 def moved_symbols(dylib: Dylib, used: Set[str], release: tuple[int, ...]) -> Iterator[str]:

@@ -88,7 +88,8 @@ def other_commands(
     if filetype == c.MH_DYLIB:
         current = versions.version_number(options.current_version)
         compatible = versions.version_number(options.compatibility_version)
-        yield _dylib_command(c.LC_ID_DYLIB, options.soname or "a.out", current, compatible)
+        own_name = options.soname or options.output_name
+        yield _dylib_command(c.LC_ID_DYLIB, own_name, current, compatible)
     for cmd in (c.LC_DYLD_INFO_ONLY, c.LC_SYMTAB, c.LC_DYSYMTAB):
         yield new_command(SCHEMAS, cmd)
     if filetype == c.MH_EXECUTE:

@@ -12,6 +12,7 @@ from bfdpy.codec.schema import layout
 from bfdpy.link import contents, diagnostics, liveness, relax
 from bfdpy.link.job import Job, Library
 from bfdpy.link.layout import Layout, OutputSection
+from bfdpy.link.options import Input
 from bfdpy.link.outputs import ImageOutput
 from bfdpy.link.outputs.macho import dyld_info, frames, headers, symtab
 from bfdpy.link.outputs.macho.atoms import split_atoms
@@ -20,7 +21,7 @@ from bfdpy.link.outputs.macho.cpus import CPUS
 from bfdpy.link.outputs.macho.headers import LINKEDIT, PAGE_ZERO, SCHEMAS
 from bfdpy.link.outputs.macho.inputs import MachOOutput
 from bfdpy.link.outputs.macho.layout import MachOLayout, Region
-from bfdpy.link.outputs.macho.libraries import Libraries
+from bfdpy.link.outputs.macho.libraries import Libraries, asked_for_by
 from bfdpy.link.outputs.macho.linkage import MAY_BE_HIDDEN, Linkage
 from bfdpy.link.outputs.macho.objects import Objects, grown
 from bfdpy.link.outputs.macho.pointers import SECTION_FLAGS, WORD, Pointers
@@ -49,6 +50,7 @@ class MachOImage(MachOOutput, ImageOutput):
         self.layout, self.libraries = MachOLayout(self.base), Libraries(job)
         self.entry = str(options.entry or _USUAL_ENTRY)
         self.unwind_info: UnwindInfo | None = None
+        self._asked_for: list[Input] = []
 
     def wanted(self) -> list[str]:
         options = self.job.options
@@ -60,6 +62,13 @@ class MachOImage(MachOOutput, ImageOutput):
         if library.binary.kind == "executable" and self.filetype != c.MH_BUNDLE:
             self.job.errors.append(f"{library.binary.name} is a program; only a bundle can use one")
         return self.libraries.add(library)
+
+    def needs_of(self, binary: Binary) -> Iterable[str]:
+        self._asked_for += asked_for_by(binary, self.job.options.sysroot)
+        return super().needs_of(binary)
+
+    def libraries_asked_for(self) -> Iterable[Input]:
+        return self._asked_for
 
     def admit(self) -> None:
         super().admit()

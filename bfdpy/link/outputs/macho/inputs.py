@@ -9,7 +9,7 @@ from bfdpy.link import foreign
 from bfdpy.link.job import Job
 from bfdpy.link.outputs import Output
 from bfdpy.model.binary import Binary
-from bfdpy.model.kinds import NO_ID, Format, SectionKind
+from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, Format, SectionKind
 
 _NAME_OF_KIND = {
     SectionKind.CODE: "__TEXT,__text",
@@ -26,12 +26,23 @@ class MachOOutput(Output):
     def admit(self) -> None:
         """Sections get their long names. DWARF goes: no relocations tie its sections together."""
         job, sections = self.job, self.job.sections
-        foreign.adopt(job, self.format, _NAME_OF_KIND)
+        self._unprotect_pointers(foreign.adopt(job, self.format, _NAME_OF_KIND))
         for id in (sections.live & foreign.is_native(job, self.format)[sections.file]).nonzero()[0]:
             table = job.objects[sections.file[id]].binary.native.section_table
             segment = table.values("segment_name")[sections.native_id[id]]
             sections.name[id] = f"{segment},{sections.name[id]}"
         sections.live[sections.named("__DWARF,", "__DATA,__llvm_addrsig")] = False
+
+    def _unprotect_pointers(self, adopted: Array) -> None:
+        """Other formats have them among constants, but dyld fixes up only writable segments."""
+        job, sections = self.job, self.job.sections
+        holds_pointers = np.zeros(sections.count, np.bool_)
+        holds_pointers[job.relocations.section[job.is_kind(["abs64"])]] = True
+        ids = adopted[holds_pointers[adopted] & (sections.kind[adopted] == SectionKind.RODATA)]
+        sections.kind[ids] = SectionKind.DATA
+        sections.flags[ids] = np.array(USUAL_FLAGS[SectionKind.DATA], object)
+        is_usual = sections.name[ids] == _NAME_OF_KIND[SectionKind.RODATA]
+        sections.name[ids[is_usual]] = "__DATA,__const"
 
     def annotate(self, binary: Binary, homes: Array) -> None:
         """Sections keep their types, and pointers that have no relocation are worked out anew."""

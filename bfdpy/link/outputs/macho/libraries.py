@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from bfdpy.backends.macho import constants as c
+from bfdpy.backends.macho.file import MachOFile
+from bfdpy.codec.strings import decode
 from bfdpy.errors import InvalidValueError, LinkError
 from bfdpy.link import files
 from bfdpy.link.job import Job, Library
@@ -14,6 +17,7 @@ from bfdpy.model.binary import Binary
 
 _PUBLIC = re.compile(r"/usr/lib/[^/]+|/System/Library/Frameworks/([^/]+)\.framework/(.*/)?\1")
 """A re-exported library in such a place is linked directly, as ld64 does it."""
+_PLAIN_NAME = re.compile(r"[\w.+-]+")
 
 
 @dataclass(eq=False)
@@ -26,6 +30,20 @@ class Dependency:
     @property
     def has_weak_definitions(self) -> bool:
         return any(flags & WEAK for flags in set(self.dylib.symbols.values()))
+
+
+def asked_for_by(binary: Binary, sysroot: str) -> Iterator[Input]:
+    """What an object's LC_LINKER_OPTION commands name. Frameworks are looked for in the SDK."""
+    commands = binary.native.opened_commands if isinstance(binary.native, MachOFile) else []
+    for command in (each for each in commands if each.cmd == c.LC_LINKER_OPTION):
+        flag, _, name = decode(command.tail).rstrip("\0").partition("\0")
+        if not _PLAIN_NAME.fullmatch(flag + name):
+            continue
+        if flag == "-framework" and sysroot:
+            path = f"{sysroot}/System/Library/Frameworks/{name}.framework/{name}.tbd"
+            yield Input(path, as_needed=True)
+        elif flag.startswith("-l"):
+            yield Input(flag.removeprefix("-l"), search=True, as_needed=True)
 
 
 class Libraries:

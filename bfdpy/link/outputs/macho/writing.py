@@ -35,7 +35,7 @@ def assemble(
     }
     commands = linkedit.append_tables(out, commands, padded)
     seal = signature.adhoc_signature(
-        options.identifier or os.path.basename(options.soname or "a.out")
+        options.identifier or os.path.basename(options.soname or options.output_name)
     )
     code_size = end = out.size
     if options.sign:

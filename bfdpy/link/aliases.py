@@ -4,35 +4,22 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bfdpy.backends.pe.object import ObjectFile
 from bfdpy.link.job import Job
-from bfdpy.model.kinds import ABSOLUTE, NO_ID, Binding
-
-
-def weak_defaults(file: ObjectFile) -> dict[str, str]:
-    """The name that each weak external falls back on, where that is a global with a place."""
-    if not file.symbol_records.has_weak:
-        return {}
-    table = file.symbol_table
-    defaults = table.array("default")
-    pairs = ((id, defaults[id]) for id in (defaults != NO_ID).nonzero()[0].tolist())
-    return {
-        table.name[id]: table.name[default]
-        for id, default in pairs
-        if table.section[default] != ABSOLUTE and table.binding[default] != Binding.LOCAL
-    }
+from bfdpy.model.kinds import Binding
 
 
 def follow(job: Job, alternates: Mapping[str, str]) -> None:
     """Give each undefined name the meaning of its alternate, or of that one's alternate."""
-    meanings = {}
+    meanings, bindings = {}, job.symbols.binding
     for name in job.undefined_names():
         target, seen = name, set()
         while target in alternates and target not in seen and not job.is_defined(target):
             seen.add(target)
             target = alternates[target]
         if seen and target in job.globals:
-            meanings[name] = job.globals[target]
+            meanings[name] = id = job.globals[target]
+            if not job.is_defined(target) and bindings[job.globals[name]] == Binding.GLOBAL:
+                bindings[id] = Binding.GLOBAL  # Or its absence would go unreported.
     redirect(job, meanings)
 
 
@@ -45,3 +32,10 @@ def redirect(job: Job, meanings: Mapping[str, int]) -> None:
     job.globals.update(meanings)
     for table in (job.relocations, *job.unloaded_relocations):
         table.symbol = ids[table.symbol]
+
+
+def refuse_lost(job: Job, alternates: Mapping[str, str]) -> None:
+    """A relocatable output could not say what such a name stands for."""
+    for name in (name for name in alternates if not job.is_defined(name)):
+        job.errors.append(f"cannot keep the weak alias {name} of {alternates[name]} in an object")
+    job.check()
