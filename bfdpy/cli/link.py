@@ -1,6 +1,7 @@
 """Linking."""
 
 import argparse
+import os
 from typing import Any
 
 import bfdpy
@@ -39,4 +40,4 @@ def run(options: argparse.Namespace, failures: Failures) -> None:
     check_apart("--output", options.output, options.files)
     inputs = [*options.files, *(Input(name, search=True) for name in options.libraries)]
     given = {name: value for name in _OPTIONS if (value := vars(options)[name]) is not None}
-    bfdpy.link(inputs, **given).save(options.output)
+    bfdpy.link(inputs, output_name=os.path.basename(options.output), **given).save(options.output)

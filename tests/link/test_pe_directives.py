@@ -3,6 +3,7 @@
 import pytest
 
 import bfdpy
+from bfdpy.cli import main
 from bfdpy.link.options import Input
 from tests.link.test_pe_images import CALLEE, CALLER, directives, parsed
 from tests.pe.inputs import clang, emulate
@@ -77,6 +78,12 @@ def test_a_program_that_calls_a_given_address_stays_put():
         each for each in bfdpy.disassemble(image.symbols["start"]) if "call" in each.mnemonic
     )
     assert call.target == 0x150000000
+
+
+def test_the_command_names_a_dll_after_its_file(tmp_path):
+    (tmp_path / "f.o").write_bytes(clang(CALLEE))
+    main(["link", "--kind", "library", str(tmp_path / "f.o"), "-o", str(tmp_path / "f.dll")])
+    assert bfdpy.open_binary(tmp_path / "f.dll").soname == "f.dll"
 
 
 def test_constant_pointers_go_where_dyld_can_write():

@@ -62,7 +62,8 @@ class Settings:
 
     def __init__(self, options: Options) -> None:
         self.options, self.is_dll = options, options.kind == "library"
-        self.name = options.soname
+        is_named = options.output_name != Options.output_name
+        self.name = options.soname or (options.output_name if is_named else None)
         self.exports: list[Definition] = []
         self.included: list[str] = []
         self.alternates: dict[str, str] = {}
