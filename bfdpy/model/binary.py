@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class Binary(Document):
+    """One object, program, library or core file, in any format."""
+
     __slots__ = ("native",)
 
     def __init__(self, native: NativeFile) -> None:

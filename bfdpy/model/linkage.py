@@ -30,6 +30,8 @@ class _Linked(Item):
 
 
 class Import(_Linked):
+    """What an image asks its loader for."""
+
     __slots__ = ()
     _shown = ("name", "library", "ordinal", "version")
 
@@ -57,6 +59,8 @@ class Imports(NamedCollection[Import]):
 
 
 class Export(_Linked):
+    """What an image offers to others."""
+
     __slots__ = ()
     _shown = ("name", "address", "ordinal", "version", "forward")
 

@@ -26,6 +26,8 @@ class Flavor(StrEnum):
 
 
 class Member(Part):
+    """A file in an archive."""
+
     given_symbols: list[str] | None = None
     """What `add` was told to put in the index. It holds until the contents change."""
 

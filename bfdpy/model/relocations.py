@@ -133,6 +133,8 @@ class SectionRelocations(Relocations):
 
 
 class Fixup(Item):
+    """A relocation that is applied at load time."""
+
     __slots__ = ()
     _owner: "Fixups"
     _shown = ("address", "kind", "symbol", "addend")

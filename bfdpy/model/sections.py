@@ -33,6 +33,8 @@ def _flags(flags: Iterable[str]) -> frozenset[SectionFlag]:
 
 
 class Section(Item):
+    """A named run of code or data."""
+
     __slots__ = ()
     _shown = ("name", "kind", "address", "size")
 

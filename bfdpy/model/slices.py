@@ -18,6 +18,8 @@ class Cpu(NamedTuple):
 
 
 class Slice(Part):
+    """One CPU's part of a universal file."""
+
     def __init__(self, cpu: Cpu, source: Source) -> None:
         self._name, self._arch = cpu
         self.source = source

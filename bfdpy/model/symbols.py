@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 
 class Symbol(Item):
+    """A name for a place or a value, or a request for one."""
+
     __slots__ = ()
     _owner: "Symbols"
     _shown = ("name", "binding", "kind", "section", "address")
