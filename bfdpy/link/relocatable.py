@@ -6,6 +6,7 @@ from bfdpy import api
 from bfdpy.codec.arrays import Array
 from bfdpy.errors import UnsupportedError
 from bfdpy.link import diagnostics, liveness
+from bfdpy.link.contents import check_output_size
 from bfdpy.link.job import Job
 from bfdpy.link.layout import pack
 from bfdpy.link.outputs import Output
@@ -35,7 +36,7 @@ def combine(job: Job, output: Output) -> Binary:
     liveness.sweep(job)
     diagnostics.report_undefined(job, are_allowed=True)
     job.check()
-    binary = api.new(output.format, job.arch)
+    binary = output.new_object()
     file = binary.native
     homes = _add_sections(job, file)
     table = Relocations.concatenated([job.relocations, *job.unloaded_relocations])
@@ -82,6 +83,7 @@ def _contents(job: Job, members: Array, size: int) -> bytes:
     sections, kind = job.sections, job.sections.kind[members[0]]
     if kind in ZERO_FILLED:
         return b""
+    check_output_size(job, size)
     data = bytearray(job.cpu.padding(size) if kind == SectionKind.CODE else size)
     for at, part in zip(
         sections.address[members].tolist(), sections.contents(members), strict=True

@@ -10,6 +10,7 @@ import ziglang
 import bfdpy
 from bfdpy.link.options import Input
 from tests.link.ld64 import LIBSYSTEM, Folder
+from tests.toolchain import compile_object
 
 UMBRELLA = """--- !tapi-tbd
 tbd-version: 4
@@ -106,6 +107,16 @@ def test_a_dylib_without_a_name_goes_by_its_path(folder):
     assert bfdpy.link(["hello.o", "libputs.dylib"]).libraries == ["libputs.dylib"]
     with pytest.raises(bfdpy.LinkError, match="link it with soname="):
         bfdpy.link(["hello.o", library])
+
+
+def test_a_relocatable_output_keeps_the_platform_and_what_is_marked_used():
+    source = "__attribute__((used)) static int kept = 5; int main(void) { return 0; }"
+    code = compile_object(source, "aarch64-ios.15.2")
+    joined = bfdpy.link([code], kind="object")
+    assert (joined.native.platform, joined.native.minimum_os) == ("ios", "15.2")
+    assert "_kept" in bfdpy.link([joined], gc=True).symbols
+    with pytest.raises(bfdpy.LinkError, match="is for ios, not macos"):
+        bfdpy.link([compile_object("int other;", "aarch64-macos"), code], kind="object")
 
 
 def test_main_may_come_from_a_universal_archive(folder):

@@ -76,6 +76,10 @@ class Output:
     def admit(self) -> None:
         """Act on what only this format's inputs say, and adopt the sections of other formats."""
 
+    def new_object(self) -> Binary:
+        """What a relocatable output starts as."""
+        return api.new(self.format, self.job.arch)
+
     def annotate(self, binary: Binary, homes: Array) -> None:
         """Add native details to a relocatable output. `homes` has each section's id in it."""
 

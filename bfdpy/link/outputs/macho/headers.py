@@ -8,11 +8,11 @@ from bfdpy.backends.macho import section_kinds as kinds
 from bfdpy.backends.macho import versions
 from bfdpy.backends.macho.commands import LoadCommand, new_command
 from bfdpy.backends.macho.edit_commands import LIBRARY_KINDS, USUAL_TIMESTAMP
-from bfdpy.backends.macho.file import MachOFile
 from bfdpy.backends.macho.schemas import schemas_for
 from bfdpy.codec.schema import pack
 from bfdpy.link.job import Job
 from bfdpy.link.layout import OutputSection
+from bfdpy.link.options import Options
 from bfdpy.link.outputs.macho.layout import DATA_CONST, TEXT, Region
 from bfdpy.link.outputs.macho.libraries import Dependency
 from bfdpy.model.kinds import SectionFlag
@@ -31,17 +31,8 @@ class Release(NamedTuple):
     sdk: int
 
 
-def choose_release(job: Job) -> Release:
-    """By default the objects' platform, and the latest release that any of them asks for."""
-    options = job.options
-    natives = (each.binary.native for each in job.objects)
-    stated = [file for file in natives if isinstance(file, MachOFile) and file.platform]
-    platform = options.platform or (str(stated[0].platform) if stated else "macos")
-    for file in stated:
-        if file.platform != platform:
-            job.errors.append(f"{file.source.name} is for {file.platform}, not {platform}")
-    asked = [options.minimum_os] if options.minimum_os else [str(f.minimum_os) for f in stated]
-    minimum = max(map(versions.version_number, asked or ["11.0"]))
+def release_for(options: Options, platform: str, minimum_os: str | None) -> Release:
+    minimum = versions.version_number(minimum_os or "11.0")
     sdk = versions.version_number(options.sdk_version) if options.sdk_version else minimum
     return Release(versions.platform_number(platform), minimum, sdk)
 

@@ -73,7 +73,7 @@ class MachOImage(MachOOutput, ImageOutput):
     def admit(self) -> None:
         super().admit()
         job, sections = self.job, self.job.sections
-        self.release, self.objects = headers.choose_release(job), Objects(job)
+        self.release, self.objects = headers.release_for(job.options, *self.target()), Objects(job)
         self.entries = frames.admit_frames(job, self.objects, self.cpu.dwarf_mode)
         sections.live &= sections.having(SectionFlag.ALLOC)
         bits = self.objects.section_flags

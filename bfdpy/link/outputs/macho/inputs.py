@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from bfdpy import api
+from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho.file import MachOFile
 from bfdpy.backends.macho.references import bare_pointers
+from bfdpy.backends.macho.versions import version_number
 from bfdpy.codec.arrays import Array
 from bfdpy.link import foreign
 from bfdpy.link.job import Job
@@ -17,6 +20,7 @@ _NAME_OF_KIND = {
     SectionKind.RODATA: "__TEXT,__const",
     SectionKind.BSS: "__DATA,__bss",
 }
+_KEPT_MARKS = c.N_NO_DEAD_STRIP | c.REFERENCED_DYNAMICALLY | c.N_SYMBOL_RESOLVER
 
 
 class MachOOutput(Output):
@@ -43,6 +47,33 @@ class MachOOutput(Output):
         sections.flags[ids] = np.array(USUAL_FLAGS[SectionKind.DATA], object)
         is_usual = sections.name[ids] == _NAME_OF_KIND[SectionKind.RODATA]
         sections.name[ids[is_usual]] = "__DATA,__const"
+
+    def target(self) -> tuple[str, str | None]:
+        """By default the objects' platform, and the latest release that any of them asks for."""
+        job, options = self.job, self.job.options
+        natives = (each.binary.native for each in job.objects)
+        stated = [file for file in natives if isinstance(file, MachOFile) and file.platform]
+        platform = options.platform or (str(stated[0].platform) if stated else "macos")
+        for file in stated:
+            if file.platform != platform:
+                job.errors.append(f"{file.source.name} is for {file.platform}, not {platform}")
+        latest = max((str(file.minimum_os) for file in stated), key=version_number, default=None)
+        return platform, options.minimum_os or latest
+
+    def new_object(self) -> Binary:
+        platform, minimum = self.target()
+        self.job.check()
+        return api.new(self.format, self.job.arch, platform=platform, minimum_os=minimum)
+
+    def annotate_symbols(self, binary: Binary, new_ids: Array) -> None:
+        job, table = self.job, binary.native.symbol_table
+        for index, each in enumerate(job.objects):
+            if isinstance(file := each.binary.native, MachOFile):
+                marks = file.symbol_table.records["n_desc"] & _KEPT_MARKS
+                ids = new_ids[job.symbols.file.searchsorted(index) :][: len(marks)]
+                for row in ((marks != 0) & (ids != NO_ID)).nonzero()[0].tolist():
+                    id = int(ids[row])
+                    table.put(id, n_desc=table.values("n_desc")[id] | int(marks[row]))
 
     def annotate(self, binary: Binary, homes: Array) -> None:
         """Sections keep their types, and pointers that have no relocation are worked out anew."""
