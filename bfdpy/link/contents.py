@@ -20,10 +20,14 @@ _DETAILED = 50
 _LISTS_ENDED_BY_ZERO = (".debug_loc", ".debug_ranges")
 
 
-def new_image(job: Job, size: int) -> bytearray:
+def check_output_size(job: Job, size: int) -> None:
     if size > job.allowed_bytes():
         job.errors.append(f"the output would take {size:#x} bytes; see bfdpy.limits.expanded_bytes")
         job.check()
+
+
+def new_image(job: Job, size: int) -> bytearray:
+    check_output_size(job, size)
     return bytearray(size)
 
 

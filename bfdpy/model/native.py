@@ -182,6 +182,10 @@ class NativeFile:
             return self.source.read(offset, size, field)
         return self.content.read(offset, size)
 
+    def check_span(self, offset: int, size: int, field: str) -> None:
+        if offset + size > self.content.size:
+            self.source.check(offset, size, field)
+
     def check_patch(self, offset: int, data: bytes) -> None:
         """Refuse a patch that saving would lose, or that would break the file."""
 

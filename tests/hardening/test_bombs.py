@@ -3,6 +3,7 @@
 import pytest
 
 import bfdpy
+from bfdpy.backends.elf import constants as elf
 from bfdpy.codec.source import Source
 from tests.hardening import bombs
 from tests.hardening.bombs import BOMBS
@@ -39,6 +40,7 @@ RELOCATIONS = column("relocations", "offset")
         ("elf_relocations_overlap", RELOCATIONS, "larger than the file"),
         ("elf_segments_overlap", converted("raw"), "limits.shared_bytes"),
         ("elf_every_section_in_every_segment", bfdpy.layout, "limits.items"),
+        ("elf_alignments", lambda binary: bfdpy.link([binary], "object"), "expanded_bytes"),
         ("elf_bss", lambda binary: binary.rebased(0), "limits.memory_bytes"),
         ("elf_needed_names", lambda binary: list(binary.libraries), "limits.name_bytes"),
         ("elf_searches", bfdpy.dependencies, "limits.searches"),
@@ -98,3 +100,10 @@ def test_an_image_with_a_section_past_its_end_is_not_rearranged():
     with pytest.raises(bfdpy.Error):
         binary.sections.remove(binary.sections[1])
         binary.to_bytes()
+
+
+def test_a_section_that_claims_terabytes_is_not_cleared():
+    section = {"sh_type": elf.SHT_PROGBITS, "sh_flags": elf.SHF_ALLOC, "sh_size": 1 << 40}
+    binary = bfdpy.open(bombs.elf_file(b"", [section], tags=[]))
+    with pytest.raises(bfdpy.FormatError, match="sh_size"):
+        binary.sections[-1].data = b"short"

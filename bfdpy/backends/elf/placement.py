@@ -81,6 +81,7 @@ def replace_contents(file: "ElfFile", id: int, data: bytes) -> None:
         file.notes.set_data(area, data)
         return
     if len(data) != sections.size[id]:
+        file.check_span(sections.file_offset[id], sections.size[id], "sh_size")
         _resize(file, id, len(data))
     file.patch(sections.file_offset[id], data.ljust(sections.size[id], b"\0"))
     if len(data) != sections.size[id]:

@@ -145,6 +145,7 @@ def replace_section(file: "MachOFile", id: int, data: bytes) -> None:
     if not offset or sections.file_size[id] != old:
         raise file.refusal("give contents to a section that the file leaves out")
     if len(data) != old:
+        file.check_span(offset, old, "size of the section")
         sections.check_resizable(id)
     file.check_patch(offset, data[:old])
     if len(data) > old:

@@ -48,7 +48,8 @@ def first_section_offset(file: "ImageFile") -> int:
 def bound_imports_span(file: "ImageFile") -> tuple[int, int]:
     """They follow the section headers, and only save the loader time."""
     start, size = file.directory(Directory.BOUND_IMPORT)
-    return (start, start + size) if start + size <= file.headers_size else (0, 0)
+    is_inside = start + size <= min(file.headers_size, file.source.size)
+    return (start, start + size) if is_inside else (0, 0)
 
 
 def headers_size_for(file: "ImageFile", count: int) -> int:
