@@ -1,6 +1,5 @@
 """The rebase and bind opcodes of LC_DYLD_INFO, as plain columns and back."""
 
-import re
 from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -39,11 +38,6 @@ _DO_BIND_ADD_ADDR_IMM_SCALED = 0xB0
 _DO_BIND_ULEB_TIMES_SKIPPING_ULEB = 0xC0
 _THREADED_SET_TABLE_SIZE_ULEB = 0xD0
 _THREADED_APPLY = 0xD1
-
-# What linkers write for a lazy bind: segment, offset, library, flags, name, DO_BIND and DONE.
-_USUAL_LAZY_RECORD = re.compile(
-    rb"([\x70-\x7f])([\x80-\xff]{0,4}[\0-\x7f])([\x11-\x1f\x31-\x3f])([\x40\x41])([^\0]*)\0\x90\0"
-)
 
 THREADED_TABLE, THREADED_START = 0x10, 0x11
 """In the `type` column of early arm64e binds: an entry of the import table, a chain's start."""
@@ -134,8 +128,7 @@ def decode_binds(
     """`stream` is "bind", "lazy_bind" or "weak_bind". New targets are numbered in `targets`."""
     data, end = cursor.data, len(cursor.data)
     runs: list[int] = []
-    at = position = _usual_lazy_binds(data, targets, runs) if stream == "lazy_bind" else 0
-    segment = offset = addend = flags = 0
+    at = position = segment = offset = addend = flags = 0
     ordinal = c.BIND_SPECIAL_DYLIB_WEAK_LOOKUP if stream == "weak_bind" else 0
     type, target, name = c.TYPE_POINTER, -1, None
     while at < end:
@@ -188,22 +181,6 @@ def decode_binds(
         at = cursor.position
     offsets, segments, *others = _expand(cursor, runs, 8)
     return Binds(segments, offsets, *others)
-
-
-def _usual_lazy_binds(data: bytes, targets: dict[Target, int], runs: list[int]) -> int:
-    """A short cut through the leading records that have the usual form. Returns where they end."""
-    at, match = 0, _USUAL_LAZY_RECORD.match
-    while record := match(data, at):
-        (segment,), digits, (library,), (flags,), name = record.groups()
-        offset = 0
-        for digit in digits[::-1]:
-            offset = offset << 7 | digit & 0x7F
-        ordinal = (library & _IMMEDIATE) - (library > _SET_DYLIB_SPECIAL_IMM) * (_IMMEDIATE + 1)
-        target = Target(strings.decode(name), ordinal, flags & _IMMEDIATE)
-        index = targets.setdefault(target, len(targets))
-        runs += 1, 0, offset, segment & _IMMEDIATE, c.TYPE_POINTER, index, 0, at
-        at = record.end()
-    return at
 
 
 def encode_rebases(rebases: Rebases, pointer_size: int) -> bytes:
