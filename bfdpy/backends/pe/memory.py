@@ -77,17 +77,21 @@ class Memory:
         data: bytes = self._file.read_span(span.offset + into, stored, field) if stored else b""
         return data.ljust(size, b"\0")
 
-    def part(self, rva: int, size: int, field: str) -> Source:
-        """The same bytes, with no copy where the file still holds them all."""
+    def _locate(self, rva: int, size: int, field: str) -> tuple[Source, int]:
+        """Where to read the same bytes: the file itself, if it still holds them all."""
         if size and not self._file.edited:
-            span = self.span_at(rva, field)
-            if rva + size <= span.start + span.stored:
-                source: Source = self._file.source
-                return source.window(span.offset + rva - span.start, size, field)
-        return Source(self.read(rva, size, field))
+            start, _, offset, stored = self.span_at(rva, field)
+            if rva + size <= start + stored:
+                return self._file.source, offset + rva - start
+        return Source(self.read(rva, size, field)), 0
+
+    def part(self, rva: int, size: int, field: str) -> Source:
+        source, offset = self._locate(rva, size, field)
+        return source.window(offset, size, field)
 
     def rows(self, schema: Schema, rva: int, count: int, field: str) -> Array:
-        return self.part(rva, count * layout(schema).size, field).rows(schema, 0, count, field)
+        source, offset = self._locate(rva, count * layout(schema).size, field)
+        return source.rows(schema, offset, count, field)
 
     def rows_until_zero(self, schema: Schema, key: str, rva: int, field: str) -> Array:
         """A table that ends before the first row whose `key` is 0."""
@@ -130,7 +134,7 @@ class Memory:
         """The positions of the RVAs in each section, and the lowest and highest of them."""
         if not len(rvas):
             return
-        first, last = int(rvas.min()), int(rvas.max())
+        first, last = rvas.item(rvas.argmin()), rvas.item(rvas.argmax())
         if self.span_at(first, field) is self.span_at(last, field):
             yield slice(None), first, last
             return
