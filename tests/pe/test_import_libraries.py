@@ -72,6 +72,7 @@ def test_from_a_dll(tmp_path):
     rows = summary(import_library(tmp_path / "renamed.dll").to_bytes())
     assert (["__imp_counter"], "renamed.dll", "counter", None) in rows
     assert (["__imp_pid", "pid"], "renamed.dll", "pid", None) in rows
+    assert summary(import_library(library(), name="renamed.dll").to_bytes()) == rows
 
 
 @pytest.mark.parametrize("maker", ["llvm", "gnu"])

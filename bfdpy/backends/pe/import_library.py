@@ -36,7 +36,7 @@ _DESCRIPTOR_ALIGNMENT, _NAME_ALIGNMENT = 4, 2
 
 
 def import_library(
-    source: Binary | str | os.PathLike[str],
+    source: Binary | bytes | str | os.PathLike[str],
     arch: str | Arch | None = None,
     *,
     name: str | None = None,
@@ -61,9 +61,9 @@ def import_library(
     return archive_of(named_arch(arch), checks.name(name), exports, kill_at)
 
 
-def _opened(source: Binary | str | os.PathLike[str]) -> Binary | Source:
+def _opened(source: Binary | bytes | str | os.PathLike[str]) -> Binary | Source:
     if not isinstance(source, Binary):
-        file = Source.from_path(os.fsdecode(source))
+        file = Source(source) if isinstance(source, bytes) else Source.from_path(os.fspath(source))
         if (backend := registry.backend_for(file)) is None:
             return file
         source = cast(Binary, backend.open(file))
