@@ -38,13 +38,8 @@ def check_quotable(name: str) -> None:
 
 
 def directives_in(file: "ObjectFile") -> bytes:
-    """As the file has them, without making its table of sections."""
-    rows = file.section_records
-    if DIRECTIVES.encode() not in rows.tobytes():
-        return b""
-    rows = rows[rows["Name"].view(f"S{len(DIRECTIVES)}") == DIRECTIVES.encode()]
-    spans = rows[["PointerToRawData", "SizeOfRawData"]].tolist()
-    return b" ".join(file.source.read(start, size, DIRECTIVES) for start, size in spans)
+    sections = file.section_table
+    return b" ".join(map(sections.data, sections.find(DIRECTIVES)))
 
 
 def options_in(data: bytes) -> list[tuple[str, str]]:
