@@ -51,7 +51,8 @@ class SectionColumns(SectionTable):
 
     @stored
     def file_size(self) -> Array:
-        return self.records["sh_size"] * (self.records["sh_type"] != elf.SHT_NOBITS)
+        sizes: Array = self.records["sh_size"] * (self.records["sh_type"] != elf.SHT_NOBITS)
+        return sizes
 
     @stored
     def entry_size(self) -> Array:

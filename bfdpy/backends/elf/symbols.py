@@ -135,7 +135,8 @@ class ElfSymbols(SymbolTable):
 
     @stored
     def alignment(self) -> Array:
-        return self.records["st_value"] * (self._opened_sections == COMMON)
+        alignments: Array = self.records["st_value"] * (self._opened_sections == COMMON)
+        return alignments
 
     @derived("st_info")
     def binding(self, st_info: int) -> Binding:
