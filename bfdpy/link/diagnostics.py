@@ -117,6 +117,7 @@ def describe_site(job: Job, section: int, offset: int) -> str:
         text += f" in {_shown(symbols.name[ids[symbols.offset[ids].argmax()]])}"
     ids = (symbols.file == job.sections.file[section]).nonzero()[0]
     sources = symbols.name[ids[symbols.kind[ids] == SymbolKind.FILE]]
+    sources = sources[sources != ".file"]  # COFF keeps the source's name in a further record.
     return f"{text}, from {_shown(sources[0])}" if len(sources) == 1 else text
 
 
