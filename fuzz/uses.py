@@ -142,8 +142,11 @@ def edit(data):
     for _ in range(3):
         document = bfdpy.open(data)
         for binary, change in itertools.product(_binaries(document), random.sample(_EDITS, 3)):
-            with allowed:
+            was_edited = binary.edited
+            try:
                 change(binary, random)
+            except bfdpy.Error:
+                assert binary.edited == was_edited, "a refused edit has left its mark"
         with allowed:
             if isinstance(document, bfdpy.Archive):
                 document.flavor = random.choice(["gnu", "bsd", "darwin", "windows"])

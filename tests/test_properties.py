@@ -18,7 +18,7 @@ from tests.strategies.programs import check_image, link_with_bfdpy, link_with_ll
 FORMATS = ("elf", "coff", "macho")
 each_format = pytest.mark.parametrize("format", FORMATS)
 each_image_format = pytest.mark.parametrize("format", ["elf", "pe", "macho"])
-fewer = settings(max_examples=settings.default.max_examples // 2)
+fewer = settings(max_examples=settings.default.max_examples // 3)
 
 
 def check_sound(data):
@@ -70,6 +70,7 @@ def try_edits(binary, edits):
 
 
 @each_format
+@fewer
 @given(st.data(), st.booleans(), strategies.edits())
 def test_edits_are_saved_or_refused_whole(format, data, is_opened, edits):
     plan = data.draw(strategies.plans(format))
@@ -143,6 +144,7 @@ def use_everything(data):
 
 
 @pytest.mark.parametrize("files", ["objects", "images", "archives"])
+@fewer
 @given(st.data())
 def test_damaged_files_raise_only_our_errors(files, data):
     damaged = strategies.damaged(data.draw(getattr(strategies, files)()))

@@ -45,7 +45,8 @@ def run(program, *arguments, status=0, env=None, **options):
         **options,
     )
     assert status in (None, result.returncode), f"{command}: {result.returncode}\n{result.stderr}"
-    return result.stdout + result.stderr
+    # Wine reports on setting itself up to whichever test happens to start it first.
+    return result.stdout + ("" if program == "wine" else result.stderr)
 
 
 def zig(*arguments, **options):

@@ -1,6 +1,7 @@
 """Removing sections and symbols without leaving anything that points at them."""
 
 from collections.abc import Iterable, Sequence, Set
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from bfdpy.errors import InUseError
@@ -34,6 +35,9 @@ def remove_sections(file: "NativeFile", ids: Iterable[int], with_all_symbols: bo
     their_symbols = [symbol for id in leaving for symbol in symbols.where("section", id)]
     their_relocations = [row for id in leaving for row in relocations.where("section", id)]
     their_groups = {sections.group[id] for id in leaving} - {NO_ID}
+    affected = (their_symbols, their_relocations, their_groups)
+    for table in compress((symbols, relocations, groups), affected):
+        table.prepare_columns()  # Damage must show before anything has changed.
     sections.remove(sorted(leaving))
     emptied = [group for group in their_groups if not sections.where("group", group)]
     for table, rows in (

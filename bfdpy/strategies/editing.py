@@ -107,12 +107,12 @@ def strip(binary: Binary) -> None:
     binary.strip()
 
 
-def add_library(binary: Binary, name: str) -> None:
-    binary.libraries.append(name)
+def add_library(binary: Binary, library: str) -> None:
+    binary.libraries.append(library)
 
 
-def replace_library(binary: Binary, index: int, name: str) -> None:
-    binary.libraries.replace(_item(binary.libraries, index), _unused(name, binary.libraries))
+def replace_library(binary: Binary, index: int, library: str) -> None:
+    binary.libraries.replace(_item(binary.libraries, index), _unused(library, binary.libraries))
 
 
 def add_rpath(binary: Binary, name: str) -> None:
@@ -142,6 +142,7 @@ def _linked_names(binary: Binary) -> list[str | None]:
 _ARGUMENTS: dict[str, st.SearchStrategy[Any]] = {
     **dict.fromkeys(("index", "target", "size"), indices),
     "name": plain_text.map("e{}".format),
+    "library": plain_text.map("lib{}.1".format),
     "binding": st.sampled_from(["local", "global", "weak"]),
     "kind": st.sampled_from(PROGRAM),
     "alignment": alignments,

@@ -47,7 +47,11 @@ def elf_file(body, sections=(), segments=(), tags=None):
     headers = [_elf("shdr", **each) for each in [{}, *sections]] if sections else []
     header = _elf(
         "ehdr",
-        ei_mag=b"\x7fELF", ei_class=2, ei_data=1, ei_version=1, e_version=1,
+        ei_mag=b"\x7fELF",
+        ei_class=2,
+        ei_data=1,
+        ei_version=1,
+        e_version=1,
         e_type=elf.ET_DYN if segments else elf.ET_REL,
         e_machine=62,
         e_ehsize=START,
@@ -322,7 +326,10 @@ def pe_file(body, directories, count=1, **fields):
     )
     headers += pack(
         optional,
-        Magic=0x20B, ImageBase=1 << 28, SectionAlignment=RVA, FileAlignment=0x200,
+        Magic=0x20B,
+        ImageBase=1 << 28,
+        SectionAlignment=RVA,
+        FileAlignment=0x200,
         SizeOfImage=RVA + count * step,
         SizeOfHeaders=min(at, RVA),
         NumberOfRvaAndSizes=16,
@@ -383,7 +390,7 @@ def pe_zero_fill_as_text():
     return pe_file(b"a", {}, VirtualSize=60 << 20)
 
 
-def _coff_sections(body, count, **fields):
+def coff_sections(body, count, **fields):
     at = layout(pe.FILE_HEADER).size + count * layout(pe.SECTION_HEADER).size
     spans = {"SizeOfRawData": len(body), "PointerToRawData": at, "PointerToRelocations": at}
     section = pack(pe.SECTION_HEADER, Characteristics=0x40000040, **spans, **fields)
@@ -396,12 +403,12 @@ def _coff_sections(body, count, **fields):
 @bomb
 def coff_relocations_overlap():
     body = pack(pe.RELOCATION, Type=1) * 6000
-    return _coff_sections(body, 1500, Name=b".data", NumberOfRelocations=6000)
+    return coff_sections(body, 1500, Name=b".data", NumberOfRelocations=6000)
 
 
 @bomb
 def coff_directives_overlap():
-    return _coff_sections(b"/export:a " * 6000, 1000, Name=b".drectve")
+    return coff_sections(b"/export:a " * 6000, 1000, Name=b".drectve")
 
 
 @bomb

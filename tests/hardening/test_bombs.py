@@ -4,6 +4,7 @@ import pytest
 
 import bfdpy
 from bfdpy.backends.elf import constants as elf
+from bfdpy.codec.schema import pack
 from bfdpy.codec.source import Source
 from tests.hardening import bombs
 from tests.hardening.bombs import BOMBS
@@ -107,3 +108,12 @@ def test_a_section_that_claims_terabytes_is_not_cleared():
     binary = bfdpy.open(bombs.elf_file(b"", [section], tags=[]))
     with pytest.raises(bfdpy.FormatError, match="sh_size"):
         binary.sections[-1].data = b"short"
+
+
+def test_removing_a_section_with_damaged_relocations_changes_nothing():
+    body = pack(bombs.pe.RELOCATION, VirtualAddress=1 << 20, Type=1)
+    data = bombs.coff_sections(body, 2, Name=b".data", NumberOfRelocations=1)
+    binary = bfdpy.open(data)
+    with pytest.raises(bfdpy.FormatError):
+        binary.sections.remove(binary.sections[1])
+    assert (len(binary.sections), binary.edited) == (2, False)

@@ -39,8 +39,8 @@ FAULTS = [
     ),
     Fault(
         "a wrong addend from the converter",
-        *("convert/relocations.py", "[rows] = targets - nearest", "[rows] = targets"),
-        "converting",
+        *("convert/relocations.py", "-= relocations.offset[rows] - origins", "-= origins"),
+        "converting and elf",
     ),
     Fault(
         "an addend that the engine forgets",

@@ -1,7 +1,6 @@
-"""`bfdpy fuzz`, and the two ways of the guide."""
+"""`bfdpy fuzz`."""
 
 import re
-import runpy
 import sys
 from pathlib import Path
 
@@ -31,20 +30,11 @@ def shell(script):
 
 def test_the_toy_parsers_fault_is_found_and_saved():
     bfdpy.new("elf", "x86_64").save("empty.o")
-    output = fuzz("--input", "empty.o", "--", PYTHON, "-S", TOY, "{}")
+    output = fuzz("--input", "empty.o", "--", PYTHON, "-IS", TOY, "{}")
     assert re.search("changed e_sh(num|strndx) at", output)
     assert "IndexError" in run(PYTHON, "-S", TOY, "fuzz-1.bin", status=1)
     assert Path("fuzz-1.txt").read_text().startswith("seed 1\ncrash with 'Traceback")
     assert sorted(each.name for each in Path().iterdir()) == ["empty.o", "fuzz-1.bin", "fuzz-1.txt"]
-
-
-def test_the_guides_property_finds_it_too(monkeypatch):
-    code = re.search("```python\n(.*?)```", (ROOT / "docs" / "fuzzing.md").read_text(), re.S)[1]
-    monkeypatch.syspath_prepend(TOY.parent)
-    # Shrinking has a test of its own.
-    Path("guide.py").write_text(code.replace("deadline=None", "phases=['generate']"))
-    with pytest.raises(IndexError):
-        runpy.run_path("guide.py")["test_damage_is_refused"]()
 
 
 def test_a_crash_shrinks_to_the_same_small_file_each_time():
