@@ -24,7 +24,7 @@ def open(source: Openable) -> Binary | Archive | Universal:
 
     Only headers are read now; each table is decoded when it is first used.
     """
-    return cast(Binary | Archive | Universal, registry.open_source(as_source(source)))
+    return cast("Binary | Archive | Universal", registry.open_source(as_source(source)))
 
 
 def open_binary(source: Openable) -> Binary:
@@ -63,7 +63,7 @@ def new(format: str, arch: str | Arch, **options: Any) -> Binary:
 
 
 def as_source(source: Openable) -> Source:
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, (str, os.PathLike)):
         return Source.from_path(os.fsdecode(source))
     if not hasattr(source, "readline"):
         return Source(checks.data(source))

@@ -7,7 +7,7 @@ A schema is a flat `construct.Struct` of integers (`FormatField`) and `Bytes`. F
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from construct import Bytes, FormatField, Struct
@@ -16,6 +16,8 @@ from bfdpy.codec.arrays import Array
 from bfdpy.errors import InvalidValueError, LayoutError
 
 Schema: TypeAlias = Struct
+
+_assign = object.__setattr__
 
 
 class Layout:
@@ -77,13 +79,13 @@ class Record:
     def __init__(
         self, shape: Layout, fields: dict[str, Any], on_edit: Callable[[], None] | None = None
     ) -> None:
-        assign = object.__setattr__
-        assign(self, "__dict__", fields)
-        assign(self, "_layout", shape)
-        assign(self, "_on_edit", on_edit)
+        _assign(self, "__dict__", fields)
+        _assign(self, "_layout", shape)
+        _assign(self, "_on_edit", on_edit)
 
-    def __getattr__(self, field: str) -> Any:
-        raise AttributeError(f"the record has no field {field!r}")
+    if TYPE_CHECKING:  # A real one would slow the reading of every field.
+
+        def __getattr__(self, field: str) -> Any: ...
 
     def __setattr__(self, field: str, value: object) -> None:
         check_field(self._layout.dtype, field, value)

@@ -3,7 +3,7 @@
 import io
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -73,28 +73,41 @@ class Source:
             problem = f"more than the {most} that bfdpy.limits.{limit} allows"
             raise LimitError(problem, self.name, offset, field, amount)
 
+    def _locate(self, offset: int, size: int, field: str) -> tuple[bytes, int]:
+        """Bytes that hold the span, and where in them it starts."""
+        self.check(offset, size, field)
+        if isinstance(self.backing, bytes):
+            return self.backing, self.start + offset
+        return self.backing.read(self.start + offset, size), 0
+
     def view(self, offset: int, size: int, field: str) -> Buffer:
         """Like `read`, but without a copy where the bytes are in memory already."""
-        self.check(offset, size, field)
-        offset += self.start
-        if isinstance(self.backing, bytes):
-            return memoryview(self.backing)[offset : offset + size]
-        return self.backing.read(offset, size)
+        data, at = self._locate(offset, size, field)
+        return memoryview(data)[at : at + size]
 
     def read(self, offset: int, size: int, field: str) -> bytes:
-        return bytes(self.view(offset, size, field))
+        data, at = self._locate(offset, size, field)
+        return data[at : at + size]
 
     def record(
         self, schema: Schema, offset: int, field: str, on_edit: Callable[[], None] | None = None
     ) -> Record:
         shape = layout(schema)
-        values = shape.struct.unpack(self.view(offset, shape.size, field))
-        return Record(shape, dict(zip(shape.names, values, strict=True)), on_edit)
+        data, at = self._locate(offset, shape.size, field)
+        fields = dict(zip(shape.names, shape.struct.unpack_from(data, at)))  # noqa: B905
+        return Record(shape, fields, on_edit)
 
     def rows(self, schema: Schema, offset: int, count: int, field: str) -> Array:
         """A table of records, as a read-only structured array."""
         shape = layout(schema)
-        return np.frombuffer(self.view(offset, count * shape.size, field), shape.dtype)
+        data, at = self._locate(offset, count * shape.size, field)
+        return np.frombuffer(data, shape.dtype, count, at)
+
+    def joined_rows(self, schema: Schema, tables: Iterable[tuple[int, int]], field: str) -> Array:
+        """Several tables, each given as an offset and a count, end to end."""
+        shape = layout(schema)
+        parts = [self.view(offset, count * shape.size, field) for offset, count in tables if count]
+        return np.frombuffer(b"".join(parts), shape.dtype)
 
     def window(self, offset: int, size: int, field: str, name: str | None = None) -> "Source":
         """A part of this source. Given a `name`, it is a file of its own inside a container."""
@@ -102,8 +115,10 @@ class Source:
         part = Source(self.backing, name or self.name)
         part.start, part.size = self.start + offset, size
         part.file_size = self.file_size if name is None else size
-        part.depth = self.depth + (name is not None)
-        self.check_limit("depth", part.depth, offset, field)
+        part.depth = self.depth
+        if name is not None:
+            part.depth += 1
+            self.check_limit("depth", part.depth, offset, field)
         return part
 
     def __repr__(self) -> str:

@@ -76,7 +76,8 @@ class StringTable:
     def _terminated(self, offsets: Array, field: str) -> bytes:
         """The table, once it is known to hold a whole name at each offset."""
         if len(offsets):
-            self._check(offsets.item(offsets.argmin()), field)
+            if offsets.dtype.kind != "u":
+                self._check(offsets.item(offsets.argmin()), field)
             self._check(offsets.item(offsets.argmax()), field)
         return self.data if self.data.endswith(b"\0") else self.data + b"\0"
 

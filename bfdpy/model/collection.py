@@ -1,6 +1,7 @@
 """Collections are sequences of items, in file order. They are views, and always current."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat, starmap
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, overload
 
 import numpy as np
@@ -30,9 +31,9 @@ class Collection(Sequence[ItemType], Generic[ItemType]):
         return self.table.ids  # type: ignore[no-any-return]
 
     def items(self, ids: Iterable[int]) -> Iterator[ItemType]:
-        item_type, lists = self.item_type, self.table.lists
-        for id in ids:
-            item = item_type()  # An __init__ would double the cost of walking a table.
+        lists = self.table.lists
+        # An __init__ would double the cost of walking a table.
+        for id, item in zip(ids, starmap(self.item_type, repeat(()))):  # noqa: B905
             item._owner = self
             item._lists = lists
             item._id = id

@@ -7,12 +7,13 @@ A column is one of:
 - a `@stored` method, which decodes the whole column on first use. It must describe the file as it
   was opened, so it reads other tables through their `records` only;
 - a `@derived` method, which computes one cell from the same row's other cells, and follows edits.
+  If it is static, its results are remembered across tables.
 
 `table.<column>` is the column as a list indexed by id, and `table.array(column)` as an array.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,6 +23,7 @@ from bfdpy.codec.arrays import Array
 Cells = Array | list[Any]
 
 _LONG = 64
+_REMEMBERED = 256  # Files mostly repeat the same few types, flags and names.
 _NO_RECORDS = np.empty(0, np.uint8)
 _UNSIGNED = ("address", "offset", "size", "alignment", "file_offset", "file_size", "load_address")
 _SIGNED = ("addend", "section", "symbol", "subtrahend", "group", "howto", "type_id", "number")
@@ -45,7 +47,7 @@ class Column:
         self.name = name
 
     def __get__(self, table: "ColumnStore", owner: type) -> list[Any]:
-        return table.values(self.name)
+        return table.lists.get(self.name) or table.values(self.name)
 
 
 def Constant(default: Any) -> Column:
@@ -58,7 +60,12 @@ def stored(decode: Callable[[Any], Cells]) -> Column:
 
 
 def derived(*inputs: str) -> Callable[[Callable[..., Any]], Column]:
-    return lambda compute: Column(compute, inputs)
+    def declare(compute: Callable[..., Any]) -> Column:
+        if isinstance(compute, staticmethod):
+            compute = staticmethod(lru_cache(_REMEMBERED)(compute.__func__))
+        return Column(compute, inputs)
+
+    return declare
 
 
 class ColumnStore:
@@ -95,20 +102,19 @@ class ColumnStore:
         return self.records.dtype.names or ()
 
     def values(self, column: str) -> list[Any]:
-        if column not in self.lists:
-            self._load(column)
-            if column not in self.lists:
-                self.lists.setdefault(column, self._arrays[column].tolist())
-        return self.lists[column]
+        if column in self.lists:
+            return self.lists[column]
+        cells = self._load(column)
+        return cells if isinstance(cells, list) else self.lists.setdefault(column, cells.tolist())
 
     def array(self, column: str) -> Array:
         """Do not write to it: it may be a view of the file."""
-        if column not in self._arrays:
-            self._load(column)
-            if column not in self._arrays:
-                cells = self.lists[column]
-                self._arrays[column] = np.fromiter(cells, self._dtype(column), len(cells))
-        return self._arrays[column]
+        if column in self._arrays:
+            return self._arrays[column]
+        cells = self._load(column)
+        if isinstance(cells, list):
+            cells = self._arrays[column] = np.fromiter(cells, self._dtype(column), len(cells))
+        return cells
 
     def prepare_columns(self) -> None:
         """Decode every stored column while it still fits the file. Damage shows before an edit."""
@@ -155,39 +161,43 @@ class ColumnStore:
                 known.extend([self._derive(declared, id) for id in range(len(known), self.count)])
         return ids
 
-    def _load(self, column: str) -> None:
-        if column in self.lists or column in self._arrays:
-            return
+    def _load(self, column: str) -> Cells:
+        """The column in whichever form it has."""
+        if column in self.lists:
+            return self.lists[column]
+        if column in self._arrays:
+            return self._arrays[column]
         declared = self._declared.get(column)
         if declared is None:
-            self._keep(column, self.records[column])
-        elif declared.compute is None and self.count > _LONG and column in _SIGNED:
-            self._keep(column, np.full(self.count, declared.default))
+            cells = self.records[column]
         elif declared.compute is None:
-            self._keep(column, [declared.default] * self.count)
+            is_long = self.count > _LONG and column in _SIGNED
+            default = declared.default
+            cells = np.full(self.count, default) if is_long else [default] * self.count
         elif declared.inputs:
             compute = declared.compute.__get__(self)
-            inputs = [self.values(name) for name in declared.inputs]
-            # Long tables repeat few values, and the cache answers without entering Python.
-            self._keep(
-                column, list(map(cache(compute) if self.count > _LONG else compute, *inputs))
-            )
+            if self.count > _LONG and not isinstance(declared.compute, staticmethod):
+                compute = cache(compute)  # Values repeat, and it answers without entering Python.
+            cells = list(map(compute, *map(self.values, declared.inputs)))
         else:
-            self._keep(column, declared.compute(self))
+            cells = declared.compute(self)
+        return self._keep(column, cells)
 
-    def _keep(self, column: str, cells: Cells) -> None:
+    def _keep(self, column: str, cells: Cells) -> Cells:
         if isinstance(cells, list):
-            self.lists.setdefault(column, cells)
-        else:
-            dtype = self._dtypes[column] = _DTYPES.get(column) or cells.dtype
-            self._arrays.setdefault(column, cells if cells.dtype is dtype else cells.astype(dtype))
+            return self.lists.setdefault(column, cells)
+        if column not in _DTYPES:
+            self._dtypes[column] = cells.dtype
+        elif cells.dtype is not _DTYPES[column]:
+            cells = cells.astype(_DTYPES[column])
+        return self._arrays.setdefault(column, cells)
 
     def _dtype(self, column: str) -> Any:
-        return _DTYPES.get(column) or self._dtypes.get(column, object)
+        return _DTYPES[column] if column in _DTYPES else self._dtypes.get(column, object)
 
     def _derive(self, declared: Column, id: int) -> Any:
         assert declared.compute
-        return declared.compute(self, *[self.values(name)[id] for name in declared.inputs])
+        return declared.compute.__get__(self)(*[self.values(name)[id] for name in declared.inputs])
 
 
 def _derived_in_order(declared: dict[str, Column]) -> list[tuple[str, Column]]:

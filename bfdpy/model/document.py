@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from bfdpy.codec.patchwork import Patchwork
-from bfdpy.codec.save import save
 from bfdpy.codec.source import Source
 from bfdpy.model import registry
 
@@ -70,6 +69,8 @@ class Document(ABC):
         discard_certificate: bool = False,
     ) -> None:
         """Write `to_bytes()` atomically. The path may be that of the open file."""
+        from bfdpy.codec.save import save
+
         content = self.layout(rebuild=rebuild, discard_certificate=discard_certificate)
         mode = self.usual_mode if self.source.mode is None else self.source.mode
         save(os.fsdecode(path), content, mode, [self.source])

@@ -181,7 +181,8 @@ class SymbolTable(Table):
     library = Constant(None)
 
     @derived("section")
-    def is_defined(self, section: int) -> bool:
+    @staticmethod
+    def is_defined(section: int) -> bool:
         return section != UNDEFINED
 
     def start_of(self, id: int) -> int:

@@ -13,13 +13,13 @@ from bfdpy.model.kinds import ELSEWHERE, Binding, SymbolKind
 from bfdpy.model.table import derived, stored
 from bfdpy.model.tables import ExportTable, NewSymbol
 
-_IS_VISIBLE = np.array([n in (elf.STV_DEFAULT, elf.STV_PROTECTED) for n in range(4)])
+_IS_VISIBLE = np.array([n & 3 in (elf.STV_DEFAULT, elf.STV_PROTECTED) for n in range(256)])
 
 
 class ElfExports(SymbolView, ExportTable):
     @staticmethod
     def selects(st_shndx: Any, st_info: Any, st_other: Any) -> Any:
-        is_visible = _IS_VISIBLE[st_other & 3]
+        is_visible = _IS_VISIBLE.take(st_other)
         return (st_shndx != elf.SHN_UNDEF) & (st_info >> 4 != elf.STB_LOCAL) & is_visible
 
     @stored

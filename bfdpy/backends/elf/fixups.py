@@ -144,7 +144,7 @@ def find_streams(opened: Headers) -> Iterator[Stream]:
         if address is not None and size:
             yield Stream(opened.offset_of(address, "relocation table"), size, form, address_tag)
     if elf.DT_CREL in tags:
-        yield Stream(*opened.rest_of_segment(tags[elf.DT_CREL], "DT_CREL")[1:], elf.SHT_CREL)
+        yield Stream(*opened.rest_of_segment(tags[elf.DT_CREL], "DT_CREL"), elf.SHT_CREL)
 
 
 def _loaded_sections(opened: Headers) -> Iterator[Stream]:

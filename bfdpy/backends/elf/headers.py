@@ -34,10 +34,10 @@ def rows_of(records: Array, *fields: str) -> Iterator[tuple[int, ...]]:
 class Headers:
     def __init__(self, source: Source) -> None:
         ident = source.record(schemas.ident(), 0, "e_ident")
-        for field, known in (("ei_class", _BITS), ("ei_data", _ORDERS)):
-            if getattr(ident, field) not in known:
-                offset = layout(schemas.ident()).offset_of(field)
-                raise source.error("must be 1 or 2", offset, field, getattr(ident, field))
+        if ident.ei_class not in _BITS or ident.ei_data not in _ORDERS:
+            field = "ei_data" if ident.ei_class in _BITS else "ei_class"
+            offset = layout(schemas.ident()).offset_of(field)
+            raise source.error("must be 1 or 2", offset, field, getattr(ident, field))
         self.source = source
         order, self.byteorder = _ORDERS[ident.ei_data]
         self.shape = (_BITS[ident.ei_class], order)
@@ -124,16 +124,11 @@ class Headers:
     # Through the program headers
 
     def spans(self, p_type: int) -> list[Span]:
-        return self._spans_by_type.get(p_type, [])
+        return [Span._make(row[1:]) for row in self._segment_rows if row[0] == p_type]
 
     @lazy
-    def _spans_by_type(self) -> dict[int, list[Span]]:
-        found: dict[int, list[Span]] = {}
-        for p_type, address, offset, size in rows_of(
-            self.segments, "p_type", "p_vaddr", "p_offset", "p_filesz"
-        ):
-            found.setdefault(p_type, []).append(Span(address, offset, size))
-        return found
+    def _segment_rows(self) -> list[tuple[int, ...]]:
+        return list(rows_of(self.segments, "p_type", "p_vaddr", "p_offset", "p_filesz"))
 
     @lazy
     def loads(self) -> list[Span]:
@@ -149,9 +144,13 @@ class Headers:
     def _is_placeholder(self, span: Span, sh_type: int) -> bool:
         if not self.has_sound_sections:
             return False
-        found = set(rows_of(self.sections, "sh_type", "sh_addr", "sh_size"))
-        extent = (span.address, span.size)
-        return (elf.SHT_NOBITS, *extent) in found and (sh_type, *extent) not in found
+        addresses = self.sections["sh_addr"]
+        types = [
+            self.section_types[index]
+            for index, size in enumerate(self.section_sizes)
+            if size == span.size and addresses.item(index) == span.address
+        ]
+        return elf.SHT_NOBITS in types and sh_type not in types
 
     @lazy
     def has_sound_sections(self) -> bool:
@@ -162,12 +161,13 @@ class Headers:
             return False
 
     def offset_of(self, address: int, field: str) -> int:
-        return self.rest_of_segment(address, field).offset
+        return self.rest_of_segment(address, field)[0]
 
-    def rest_of_segment(self, address: int, field: str) -> Span:
-        for load in reversed(self.loads):
-            if 0 <= (into := address - load.address) < load.size:
-                return Span(address, load.offset + into, load.size - into)
+    def rest_of_segment(self, address: int, field: str) -> tuple[int, int]:
+        """The offset of an address, and how many bytes the file holds from there."""
+        for start, offset, size in reversed(self.loads):
+            if 0 <= (into := address - start) < size:
+                return offset + into, size - into
         raise self.source.error(
             "no segment holds this address", self.header.e_phoff, field, address
         )
@@ -185,7 +185,7 @@ class Headers:
         schema = schemas.dyn(*self.shape)
         rows = self.source.rows(schema, offset, size // layout(schema).size, "PT_DYNAMIC")
         tags = [*rows["d_tag"].tolist(), elf.DT_NULL]
-        return rows[: tags.index(elf.DT_NULL)].tolist()  # type: ignore[no-any-return]
+        return list(zip(tags[: tags.index(elf.DT_NULL)], rows["d_val"].tolist(), strict=False))
 
     @lazy
     def tags(self) -> dict[int, int]:

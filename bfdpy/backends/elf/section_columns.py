@@ -11,7 +11,7 @@ from bfdpy.backends.elf import constants as elf
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import Record
-from bfdpy.model.kinds import NO_ID, SectionFlag, SectionKind
+from bfdpy.model.kinds import NO_ID, SectionFlag
 from bfdpy.model.table import derived, stored
 from bfdpy.model.tables import SectionTable
 
@@ -74,13 +74,8 @@ class SectionColumns(SectionTable):
             groups[members] = owners
         return groups
 
-    @derived("sh_flags")
-    def flags(self, sh_flags: int) -> frozenset[SectionFlag]:
-        return section_kinds.flags_of(sh_flags)
-
-    @derived("sh_type", "sh_flags", "name")
-    def kind(self, sh_type: int, sh_flags: int, name: str) -> SectionKind:
-        return section_kinds.kind_of(sh_type, sh_flags, name)
+    flags = derived("sh_flags")(staticmethod(section_kinds.flags_of))
+    kind = derived("sh_type", "sh_flags", "name")(staticmethod(section_kinds.kind_of))
 
     @derived("sh_type", "sh_flags", "sh_info")
     def described(self, sh_type: int, sh_flags: int, sh_info: int) -> int:
@@ -105,7 +100,8 @@ class SectionColumns(SectionTable):
         return {id: header for id, header in headers.items() if header}
 
     def _with_compressed(self, cells: Array, field: str) -> Array:
-        cells = cells.astype(np.uint64, copy=bool(self.compressed))
+        if self.compressed:
+            cells = cells.astype(np.uint64)
         for id, header in self.compressed.items():
             cells[id] = getattr(header, field, cells[id])
         return cells

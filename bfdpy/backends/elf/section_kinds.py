@@ -1,6 +1,6 @@
 """Section types and flags, to and from their neutral forms."""
 
-from functools import cache, lru_cache
+from functools import cache
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.model.kinds import SectionFlag, SectionKind
@@ -42,7 +42,6 @@ _TYPE_OF_KIND = {
 }
 _DEBUG_NAMES = (".debug", ".zdebug", ".gnu.debuglto_", ".stab", ".line", ".gdb_index", ".mdebug")
 _UNWIND_NAMES = (".eh_frame", ".ARM.exidx", ".ARM.extab", ".sframe")
-_USUAL_SECTIONS = 256  # Objects mostly repeat the same few.
 
 
 @cache
@@ -58,7 +57,6 @@ def type_of(kind: SectionKind) -> int:
     return _TYPE_OF_KIND.get(kind, elf.SHT_PROGBITS)
 
 
-@lru_cache(maxsize=_USUAL_SECTIONS)
 def kind_of(sh_type: int, sh_flags: int, name: str) -> SectionKind:
     if not sh_flags & elf.SHF_ALLOC:
         if name.startswith(_DEBUG_NAMES):

@@ -45,7 +45,8 @@ class SymbolView(Table):
         return self.file.dynamic_symbol_table.records["st_info"]
 
     @derived("st_info")
-    def weak(self, st_info: int) -> bool:
+    @staticmethod
+    def weak(st_info: int) -> bool:
         return st_info >> 4 == elf.STB_WEAK
 
     @derived("versym")

@@ -103,9 +103,10 @@ class ElfSymbols(SymbolTable):
     @stored
     def address(self) -> Array:
         values = self.records["st_value"].astype(np.uint64)
-        if not self.file.is_object:
-            return values
-        return np.where(self._opened_sections == COMMON, 0, values + self._origins())
+        if self.file.is_object:
+            values += self._origins()
+            values[self._opened_sections == COMMON] = 0
+        return values
 
     @stored
     def offset(self) -> Array:
@@ -139,15 +140,18 @@ class ElfSymbols(SymbolTable):
         return alignments
 
     @derived("st_info")
-    def binding(self, st_info: int) -> Binding:
+    @staticmethod
+    def binding(st_info: int) -> Binding:
         return _BINDING_OF.get(st_info >> 4, Binding.GLOBAL)  # STB_GNU_UNIQUE is global too.
 
     @derived("st_info")
-    def kind(self, st_info: int) -> SymbolKind:
+    @staticmethod
+    def kind(st_info: int) -> SymbolKind:
         return _KIND_OF.get(st_info & 0xF, SymbolKind.NONE)
 
     @derived("st_other")
-    def visibility(self, st_other: int) -> Visibility:
+    @staticmethod
+    def visibility(st_other: int) -> Visibility:
         return VISIBILITIES[st_other & 3]
 
     def start_of(self, id: int) -> int:
