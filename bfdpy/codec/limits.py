@@ -21,7 +21,7 @@ class Limits:
     memory_bytes: int = 256 << 20
     """A loaded image with its bss, or the zeros that one call asks for."""
     name_bytes: int = 16 << 20
-    """The names of one table, added up. Names can share bytes in the file."""
+    """The names of one table, which can share bytes in the file, and a run of demangled ones."""
     bytes_per_byte: int = 32
     """What each byte of the input adds to those three."""
     items: int = 1 << 16

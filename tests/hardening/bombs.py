@@ -1,6 +1,7 @@
 """Small files, made by hand, that ask for a great deal of work."""
 
 import zlib
+from functools import partial
 
 import bfdpy
 from bfdpy.backends.elf import constants as elf
@@ -10,8 +11,10 @@ from bfdpy.backends.macho import schemas as macho_schemas
 from bfdpy.backends.pe import schemas as pe
 from bfdpy.codec.leb128 import sleb, uleb
 from bfdpy.codec.schema import layout, pack
+from tests.hardening.names import HOSTILE, object_with
 
-BOMBS = {}
+BOMBS = {f"name_{make.__name__}": partial(object_with, make(32)) for make in HOSTILE}
+BOMBS["names"] = lambda: object_with(*(make(n) for make in HOSTILE[:-1] for n in range(1, 33)))
 LONG = b"a" * 60_000 + b"\0"
 START = 0x40
 """Where an ELF file's `body` is, in the file and in memory."""
@@ -184,28 +187,6 @@ def android_relocations(count):
     grouped = 3
     body = b"APS2" + b"".join(map(sleb, [count, START, count, grouped, 0, 8]))
     return elf_file(body, tags=[(elf.DT_ANDROID_RELA, START), (elf.DT_ANDROID_RELASZ, len(body))])
-
-
-def _named(name):
-    binary = bfdpy.new("elf", "x86_64")
-    binary.symbols.add(name, section=binary.sections.add(".text", b"\xc3", kind="code"), size=1)
-    return binary.to_bytes()
-
-
-def doubling_name(levels):
-    """Each template argument is a pair of the one before."""
-    digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-    return "_Z1f1AIiiE" + "".join(f"S_IS{digit}_S{digit}_E" for digit in digits[:levels])
-
-
-@bomb
-def name_that_doubles():
-    return _named(doubling_name(34))
-
-
-@bomb
-def name_that_nests():
-    return _named("_Z" + "Z" * 100_000)
 
 
 def macho_file(body, commands, filetype=macho.MH_DYLIB):
@@ -413,7 +394,7 @@ def coff_directives_overlap():
 
 @bomb
 def archives_within_archives():
-    data = _named("a")
+    data = object_with("a")
     for _ in range(500):
         data = b"!<arch>\n" + b"%-48s%-10d`\n" % (b"a/", len(data)) + data
     return data

@@ -81,16 +81,6 @@ def test_a_limit_grows_with_the_file_and_can_be_raised(monkeypatch):
     assert len(bfdpy.open(data).fixups) == count
 
 
-@pytest.mark.parametrize("name", ["name_that_doubles", "name_that_nests"])
-def test_a_name_that_would_end_the_process_stays_mangled(name):
-    symbol = bfdpy.open(BOMBS[name]()).symbols[-1]
-    assert symbol.demangled == symbol.name
-
-
-def test_many_substitutions_are_demangled_while_the_text_is_short():
-    assert bfdpy.demangle(bombs.doubling_name(10)).count("A<int, int>") == 2**11 - 1
-
-
 def test_an_image_with_a_section_past_its_end_is_not_rearranged():
     binary = bfdpy.open(bombs.pe_file(b"a", {}, 2))
     data = bytearray(binary.to_bytes())
