@@ -11,7 +11,7 @@ Buffer = bytes | bytearray | memoryview
 ByteOrder = Literal["little", "big"]
 Number = TypeVar("Number", int, Array)
 
-_FEW = 400  # Below this many rows, the fixed cost of numpy calls outweighs a Python loop.
+_SMALL_KEYS = 1 << 11  # A table this long costs less than sorting even a few keys.
 
 
 def align_up(value: Number, alignment: int) -> Number:
@@ -26,26 +26,27 @@ def groups(keys: Array) -> Iterator[tuple[int, Array]]:
     if low == high:
         yield low, np.arange(len(keys))
         return
-    # numpy sorts 16-bit keys by radix, in linear time.
-    narrow = (keys - low).astype(np.uint16) if high - low <= 0xFFFF else keys
-    order = np.argsort(narrow, kind="stable")
-    ordered = keys[order]
-    starts = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist()]
+    # numpy sorts keys of up to 16 bits by radix, in linear time.
+    narrow = keys.astype(np.min_scalar_type(high - low))
+    narrow -= low % (1 << 8 * narrow.itemsize)
+    order = narrow.argsort(kind="stable")
+    ordered = narrow[order]
+    starts = [0, *((ordered[1:] != ordered[:-1]).nonzero()[0] + 1).tolist()]
     ends = [*starts[1:], len(keys)]
-    for key, start, end in zip(ordered[starts].tolist(), starts, ends, strict=True):
+    for key, start, end in zip(keys[order[starts]].tolist(), starts, ends, strict=True):
         yield key, order[start:end]
 
 
 def translate(keys: Array, function: Callable[[int], int]) -> Array:
     """`function` of each integer key, as int64, calling it once for each distinct key."""
-    if len(keys) < _FEW:
-        listed = keys.tolist()
-        results = {key: function(key) for key in set(listed)}
-        return np.fromiter(map(results.__getitem__, listed), np.int64, len(listed))
-    values = np.empty(len(keys), np.int64)
-    for key, rows in groups(keys):
-        values[rows] = function(key)
-    return values
+    if len(keys) and not 0 <= keys.item(keys.argmin()) <= keys.item(keys.argmax()) < _SMALL_KEYS:
+        distinct, which = np.unique(keys, return_inverse=True)
+        return np.fromiter(map(function, distinct.tolist()), np.int64)[which]
+    keys = keys.astype(np.int64, copy=False)
+    results = np.zeros(_SMALL_KEYS, np.int64)
+    present = np.bincount(keys).nonzero()[0]
+    results[present] = list(map(function, present.tolist()))
+    return results.take(keys)
 
 
 def words(data: Buffer, size: int, byteorder: ByteOrder) -> Array:

@@ -25,11 +25,12 @@ class Source:
 
     __slots__ = ("backing", "depth", "file_size", "mode", "name", "path", "size", "start")
 
-    def __init__(self, data: bytes | LargeFile, name: str = "<bytes>") -> None:
+    def __init__(self, data: Buffer | LargeFile, name: str = "<bytes>") -> None:
+        """A buffer becomes this source's own."""
         self.backing = data
         self.name = name
         self.start = 0
-        self.size = len(data) if isinstance(data, bytes) else data.status.st_size
+        self.size = data.status.st_size if isinstance(data, LargeFile) else len(data)
         self.file_size = self.size
         """That of the file or member which this is a part of. Limits grow with it."""
         self.path: str | None = None
@@ -73,12 +74,12 @@ class Source:
             problem = f"more than the {most} that bfdpy.limits.{limit} allows"
             raise LimitError(problem, self.name, offset, field, amount)
 
-    def _locate(self, offset: int, size: int, field: str) -> tuple[bytes, int]:
+    def _locate(self, offset: int, size: int, field: str) -> tuple[Buffer, int]:
         """Bytes that hold the span, and where in them it starts."""
         self.check(offset, size, field)
-        if isinstance(self.backing, bytes):
-            return self.backing, self.start + offset
-        return self.backing.read(self.start + offset, size), 0
+        if isinstance(self.backing, LargeFile):
+            return self.backing.read(self.start + offset, size), 0
+        return self.backing, self.start + offset
 
     def view(self, offset: int, size: int, field: str) -> Buffer:
         """Like `read`, but without a copy where the bytes are in memory already."""
@@ -87,7 +88,7 @@ class Source:
 
     def read(self, offset: int, size: int, field: str) -> bytes:
         data, at = self._locate(offset, size, field)
-        return data[at : at + size]
+        return bytes(data[at : at + size])
 
     def record(
         self, schema: Schema, offset: int, field: str, on_edit: Callable[[], None] | None = None
@@ -105,9 +106,20 @@ class Source:
 
     def joined_rows(self, schema: Schema, tables: Iterable[tuple[int, int]], field: str) -> Array:
         """Several tables, each given as an offset and a count, end to end."""
-        shape = layout(schema)
-        parts = [self.view(offset, count * shape.size, field) for offset, count in tables if count]
-        return np.frombuffer(b"".join(parts), shape.dtype)
+        shape, end = layout(schema), None
+        runs: list[list[int]] = []
+        for offset, count in tables:
+            if offset == end:  # They mostly adjoin, which saves a copy.
+                runs[-1][1] += count
+            elif count:
+                runs.append([offset, count])
+            else:
+                continue
+            end = offset + count * shape.size
+        parts = [self.rows(schema, offset, count, field) for offset, count in runs]
+        if len(parts) == 1:
+            return parts[0]
+        return np.frombuffer(b"".join([part.tobytes() for part in parts]), shape.dtype)
 
     def window(self, offset: int, size: int, field: str, name: str | None = None) -> "Source":
         """A part of this source. Given a `name`, it is a file of its own inside a container."""

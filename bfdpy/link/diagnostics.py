@@ -124,9 +124,8 @@ def describe_site(job: Job, section: int, offset: int) -> str:
 def hint(job: Job, name: str) -> str:
     """A definition that was probably meant."""
     for guess, remark in _guesses(job, name):
-        home = next(
-            (index[guess].source.name for index in job.archive_indexes if guess in index), ""
-        )
+        members = (index.get(guess) for index in job.archive_indexes)
+        home = next((member.source.name for member in members if member), "")
         if job.is_defined(guess):
             home = job.file_name(job.symbols.file[job.globals[guess]])
         if home and guess != name:

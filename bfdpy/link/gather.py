@@ -1,7 +1,7 @@
 """Joins the objects' tables into the job's, in which ids count across all of them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise, starmap
+from itertools import chain
 
 import numpy as np
 
@@ -162,22 +162,29 @@ def _gather_relocations(job: Job, first_sections: Array, first_symbols: Array) -
     if job.options.strip:
         is_wanted &= sections.kind != SectionKind.DEBUG
     loaded, job.unloaded_relocations = [Relocations()], []
-    inputs = [each.binary.native.relocation_table for each in job.objects]
-    all_counts = np.diff(_firsts(inputs, 0))
-    for files in _batches(all_counts):
-        cells, counts = _numbers(inputs[files], *Relocations.defaults), all_counts[files]
+    for files, inputs in _batches(job):
+        cells, counts = _numbers(inputs, *Relocations.defaults), [each.count for each in inputs]
         cells["section"] += first_sections[files].repeat(counts)
         firsts = first_symbols[files].repeat(counts)
         if (cells["subtrahend"] == NO_ID).all():  # It is then a column that takes no memory.
             del cells["subtrahend"]
         for column in cells.keys() & {"symbol", "subtrahend"}:
-            cells[column] = np.where(cells[column] == NO_ID, NO_SYMBOL, cells[column] + firsts)
+            is_absent = cells[column] == NO_ID
+            cells[column] += firsts
+            cells[column][is_absent] = NO_SYMBOL
         for is_kept, tables in ((is_loaded, loaded), (is_wanted, job.unloaded_relocations)):
-            if len(rows := is_kept[cells["section"]].nonzero()[0]):
-                tables.append(Relocations(len(rows), **{n: c[rows] for n, c in cells.items()}))
+            if count := np.count_nonzero(rows := is_kept[cells["section"]]):
+                tables.append(Relocations(count, **{n: c[rows] for n, c in cells.items()}))
     job.relocations = Relocations.concatenated(loaded)
 
 
-def _batches(counts: Array) -> Iterator[slice]:
-    cuts = np.diff(counts.cumsum() // _BATCH).nonzero()[0] + 1
-    return starmap(slice, pairwise([0, *cuts.tolist(), len(counts)]))
+def _batches(job: Job) -> Iterator[tuple[slice, list[Table]]]:
+    """Files and their tables. No file keeps its own, so that each batch reuses the memory."""
+    first, count, tables = 0, 0, list[Table]()
+    for end, each in enumerate(job.objects, 1):
+        tables.append(each.binary.native.relocation_table)
+        vars(each.binary.native).pop("relocation_table", None)
+        count += tables[-1].count
+        if count >= _BATCH or end == len(job.objects):
+            yield slice(first, end), tables
+            first, count, tables = end, 0, []

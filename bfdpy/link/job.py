@@ -1,6 +1,6 @@
 """The state of one link, which each pass takes further."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +44,15 @@ class Library(NamedTuple):
     input: Input
 
 
+class ArchiveIndex(NamedTuple):
+    keys: dict[str, int]
+    """By the names that the members define, as the output spells them."""
+    member_at: Callable[[int], Member]
+
+    def get(self, name: str) -> Member | None:
+        return self.member_at(self.keys[name]) if name in self.keys else None
+
+
 class Group(NamedTuple):
     name: str
     selection: Selection
@@ -60,7 +69,7 @@ class Job:
         self.libraries: list[Library] = []
         self.names_images = False
         """Whether an input is a linked image. This is known before any input is chosen."""
-        self.archive_indexes: list[dict[str, Member]] = []
+        self.archive_indexes: list[ArchiveIndex] = []
         self.groups: list[Group] = []
         self.sections = Sections()
         self.symbols = Symbols()

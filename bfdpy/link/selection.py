@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bfdpy.link.files import LTO_PROBLEM, Opened, in_memory, open_found
-from bfdpy.link.job import Job, Library, Object
+from bfdpy.link.job import ArchiveIndex, Job, Library, Object
 from bfdpy.link.options import Input
 from bfdpy.link.outputs import Output
 from bfdpy.model.binary import Binary
@@ -33,8 +33,7 @@ class _Shelf(NamedTuple):
     position: int
     archive: Archive
     input: Input
-    members: dict[str, Member]
-    """By the names that they define."""
+    members: ArchiveIndex
 
 
 def select(
@@ -53,13 +52,11 @@ def select(
     return sorted(selection.chosen, key=lambda chosen: chosen.position)
 
 
-def _index_of(archive: Archive, output: Output) -> dict[str, Member]:
-    index = archive.symbol_index()
-    sample = next(iter(index.values())).binary if index else None
-    if sample is None:
-        return index
-    names = output.spell(sample, list(index))
-    return dict(zip(reversed(names), reversed(index.values()), strict=True))
+def _index_of(archive: Archive, output: Output) -> ArchiveIndex:
+    names, keys, member_at = archive.native.catalogue()
+    if names and (sample := member_at(keys[0]).binary):
+        names = output.spell(sample, names)
+    return ArchiveIndex(dict(zip(reversed(names), reversed(keys), strict=True)), member_at)
 
 
 class _Selection:
@@ -72,7 +69,7 @@ class _Selection:
         self.wanted = list(wanted)
         self.taken: set[Member] = set()
         self.shelves: list[_Shelf] = []
-        self.indexes: dict[object, dict[str, Member]] = {}
+        self.indexes: dict[object, ArchiveIndex] = {}
         self.asked_for: set[Input] = set()
         self.stand_ins: set[str] = set()
         self.renames = {name: f"__wrap_{name}" for name in job.options.wrap}

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from enum import StrEnum, auto
+from typing import NamedTuple
 
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.patchwork import Patchwork
@@ -106,6 +107,16 @@ class Members(Parts[Member]):
         return self._append(member)
 
 
+class Catalogue(NamedTuple):
+    """The symbols that an archive offers a linker. The first of each name counts."""
+
+    names: list[str]
+    keys: list[int]
+    """Of the member that defines each."""
+    member_at: Callable[[int], Member]
+    """Its members are for reading only."""
+
+
 class NativeArchive(ABC):
     source: Source
     flavor: Flavor
@@ -120,6 +131,10 @@ class NativeArchive(ABC):
 
     @abstractmethod
     def symbol_index(self, ec: bool) -> dict[str, Member]: ...
+
+    def catalogue(self) -> Catalogue:
+        index = self.symbol_index(ec=False)
+        return Catalogue(list(index), list(range(len(index))), list(index.values()).__getitem__)
 
     @abstractmethod
     def write(self, *, rebuild: bool, discard_certificate: bool) -> Patchwork: ...

@@ -1,6 +1,7 @@
 """The chain of headers that makes up an archive, and the names that they hold."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from bfdpy.backends.archive import ARMAG
@@ -46,18 +47,17 @@ class EntryReader:
         self._long_names = b""
         self._name_bytes = 0
 
-    def read_all(self) -> list[Entry]:
-        source, entries, offset = self._source, [], len(ARMAG)
+    def __iter__(self) -> Iterator[Entry]:
+        source, offset = self._source, len(ARMAG)
         while offset + HEADER_SIZE <= source.size:
-            entry = self._read(offset)
-            entries.append(entry)
+            yield (entry := self.read(offset))
             end = entry.start + entry.size
             offset = end + end % 2
         if offset < source.size and source.read(offset, source.size - offset, "end").strip(b"\n\0"):
             raise source.error("the archive ends within a header", offset, "ar_hdr")
-        return entries
 
-    def _read(self, offset: int) -> Entry:
+    def read(self, offset: int) -> Entry:
+        """The table of long names must have been read before a member that uses it."""
         source = self._source
         header = source.record(AR_HEADER, offset, "ar_hdr")
         if header.ar_fmag != ARFMAG:

@@ -1,8 +1,7 @@
 """An ar archive: its members, the index that it came with, and the one that edits call for."""
 
-from functools import partial
-
-import numpy as np
+from functools import cache, partial
+from itertools import takewhile
 
 from bfdpy.backends.archive import ARMAG, THINMAG, entries, index, symbols, thin
 from bfdpy.backends.archive.entries import Entry, EntryReader
@@ -14,7 +13,7 @@ from bfdpy.codec.source import Source
 from bfdpy.errors import FormatError, UnsupportedError
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import Format
-from bfdpy.model.members import Flavor, Member, Members, NativeArchive
+from bfdpy.model.members import Catalogue, Flavor, Member, Members, NativeArchive
 
 _USUAL_FLAVORS: dict[str, Flavor] = {Format.MACHO: Flavor.DARWIN, Format.COFF: Flavor.WINDOWS}
 
@@ -33,7 +32,7 @@ class ArchiveFile(NativeArchive):
     @lazy
     def entries(self) -> list[Entry]:
         """Every header in the file, with those of the archive's own tables."""
-        return EntryReader(self.source, self._thin is not None).read_all()
+        return list(EntryReader(self.source, self._thin is not None))
 
     @lazy
     def _own_entries(self) -> list[Entry]:
@@ -42,13 +41,12 @@ class ArchiveFile(NativeArchive):
     @lazy
     def _listing(self) -> tuple[Members, dict[Member, Entry]]:
         """Made together, so that racing threads cannot pair one's list with another's members."""
-        load = self._thin.open if self._thin else partial(_contents, self.source)
-        origins = {
-            Member(entry.name, partial(load, entry)): entry
-            for entry in self.entries
-            if entry.is_member
-        }
+        origins = {self._member(entry): entry for entry in self.entries if entry.is_member}
         return Members(self.source.name, origins, symbols.defined_symbols), origins
+
+    def _member(self, entry: Entry) -> Member:
+        load = self._thin.open if self._thin else partial(_contents, self.source)
+        return Member(entry.name, partial(load, entry))
 
     @lazy
     def members(self) -> Members:
@@ -64,25 +62,32 @@ class ArchiveFile(NativeArchive):
 
     @lazy
     def _indexes(self) -> list[tuple[Entry, Index]]:
-        return [
-            (entry, index.read_index(self.source, entry, self._shapes[entry.offset]))
-            for entry in self._own_entries
-            if entry.offset in self._shapes
-        ]
+        return index.read_indexes(self.source, self._own_entries)
 
     def _stored_definitions(self, ec: bool) -> Definitions:
-        """From the last index of the kind: Windows linkers read the second, not the first."""
-        wanted = [pair for pair in self._indexes if (pair[1].shape == index.EC) == ec]
-        if not wanted:
-            return []
-        numbered = (each.tables[0] for _, each in self._indexes if each.shape == index.WINDOWS)
-        table = next(numbered, {"value": np.empty(0, np.int64)})["value"]
-        names, offsets = index.read_symbols(self.source, *wanted[-1], table)
+        names, offsets = index.read_symbols(self.source, self._indexes, ec)
         by_offset = {entry.offset: member for member, entry in self._origins.items()}
         if stray := set(offsets) - by_offset.keys():
-            start = wanted[-1][0].start
-            raise self.source.error("no member is there", start, "symbol index offset", min(stray))
+            raise self._no_member(min(stray))
         return list(zip(names, map(by_offset.__getitem__, offsets), strict=True))
+
+    def _no_member(self, offset: int) -> FormatError:
+        return self.source.error("no member is there", offset, "symbol index offset", offset)
+
+    def catalogue(self) -> Catalogue:
+        """Like other linkers, it reads only the first tables and the headers that it needs."""
+        reader = EntryReader(self.source, self._thin is not None)
+        own = list(takewhile(lambda entry: not entry.is_member, reader))
+        if self.edited or not (indexes := index.read_indexes(self.source, own)):
+            return super().catalogue()
+
+        @cache
+        def member_at(offset: int) -> Member:
+            if not (entry := reader.read(offset)).is_member:
+                raise self._no_member(offset)
+            return self._member(entry)
+
+        return Catalogue(*index.read_symbols(self.source, indexes, ec=False), member_at)
 
     @lazy
     def _stored_flavor(self) -> Flavor | None:

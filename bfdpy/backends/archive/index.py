@@ -54,7 +54,16 @@ class Index(NamedTuple):
 # Reading
 
 
-def read_index(source: Source, entry: entries.Entry, shape: Shape) -> Index:
+def read_indexes(source: Source, own: Sequence[entries.Entry]) -> list[tuple[entries.Entry, Index]]:
+    shapes = index_shapes(source, own)
+    return [
+        (entry, _read_index(source, entry, shapes[entry.offset]))
+        for entry in own
+        if entry.offset in shapes
+    ]
+
+
+def _read_index(source: Source, entry: entries.Entry, shape: Shape) -> Index:
     body, tables, at = source.window(entry.start, entry.size, "ar_size"), [], 0
     for row in shape.rows:
         count = body.record(shape.counter, at, "symbol index count").value
@@ -96,9 +105,15 @@ def _bsd_order(source: Source, entry: entries.Entry, bits: Bits) -> Order:
 
 
 def read_symbols(
-    source: Source, entry: entries.Entry, index: Index, numbered: Array
+    source: Source, indexes: Sequence[tuple[entries.Entry, Index]], ec: bool
 ) -> tuple[list[str], list[int]]:
-    """The names, and their members' offsets. `numbered` is the WINDOWS index's table of those."""
+    """The names, and their members' offsets, from the last index of the kind.
+
+    Windows linkers read the second, not the first.
+    """
+    if not (wanted := [pair for pair in indexes if (pair[1].shape == EC) == ec]):
+        return [], []
+    entry, index = wanted[-1]
     if index.shape.counts_bytes:
         ranlibs, characters = index.tables
         size = len(characters["value"])
@@ -112,6 +127,8 @@ def read_symbols(
             "more than it has names", entry.start, "symbol index count", len(targets)
         )
     if index.shape in (WINDOWS, EC) and len(targets):
+        tables = (each.tables[0]["value"] for _, each in indexes if each.shape == WINDOWS)
+        numbered = next(tables, targets[:0])
         if targets.min() < 1 or targets.max() > len(numbered):
             raise source.error("there is no such member", entry.start, "symbol index member number")
         targets = numbered[targets - 1]

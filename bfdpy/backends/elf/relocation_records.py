@@ -8,12 +8,14 @@ from bfdpy.arch import Arch
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import schemas
 from bfdpy.backends.elf.headers import Headers
-from bfdpy.codec.arrays import Array, Buffer
+from bfdpy.codec.arrays import Array
 from bfdpy.codec.leb128 import Cursor, sleb, uleb
-from bfdpy.codec.schema import Schema, layout, pack_rows
+from bfdpy.codec.schema import Schema, pack_rows
 from bfdpy.errors import LayoutError
 
+WHOLE_TYPE = 0xFFFFFFFF
 _WRAP = (1 << 64) - 1
+_INT64S = (np.dtype(np.int64), np.dtype(np.uint64))
 
 
 class Records(NamedTuple):
@@ -46,18 +48,19 @@ def schema_of(opened: Headers, is_explicit: bool) -> Schema:
 
 
 def type_mask(arch: Arch) -> int:
-    return 0xFF if arch.name in ("mips64", "sparc64") else 0xFFFFFFFF
-
-
-def decode(opened: Headers, data: Buffer, is_explicit: bool) -> Records:
-    return from_rows(opened, np.frombuffer(data, layout(schema_of(opened, is_explicit)).dtype))
+    return 0xFF if arch.name in ("mips64", "sparc64") else WHOLE_TYPE
 
 
 def from_rows(opened: Headers, rows: Array) -> Records:
     is_explicit = "r_addend" in (rows.dtype.names or ())
-    addend = rows["r_addend"].astype(np.int64) if is_explicit else np.zeros(len(rows), np.int64)
+    addend = _as_int64(rows["r_addend"]) if is_explicit else np.zeros(len(rows), np.int64)
     symbol, type = _split_info(opened, rows["r_info"].astype(np.uint64, copy=False))
-    return Records(rows["r_offset"].astype(np.int64), symbol, type, addend, is_explicit)
+    return Records(_as_int64(rows["r_offset"]), symbol, type, addend, is_explicit)
+
+
+def _as_int64(cells: Array) -> Array:
+    """Without a copy, where the bits are the same."""
+    return cells.view(np.int64) if cells.dtype in _INT64S else cells.astype(np.int64)
 
 
 def encode(opened: Headers, records: Records) -> bytes:

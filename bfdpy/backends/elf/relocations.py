@@ -8,6 +8,7 @@ import numpy as np
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import relocation_records as formats
+from bfdpy.backends.elf.headers import Headers
 from bfdpy.backends.elf.machines import IN_PLACE_ADDENDS
 from bfdpy.backends.elf.relocation_records import Records
 from bfdpy.backends.elf.relocation_types import types_for
@@ -38,46 +39,45 @@ class ElfRelocations(RelocationTable):
         ]
         self.explicit: dict[int, bool] = {}
         """For each relocation section, whether it holds the addends."""
-        records, self._counts = self._decode(file, homes)
+        records, self._counts = self._decode(opened, homes)
         self._homes = homes
         sections = np.array([targets[home] for home in homes], np.int64)
         opened.check_indices(sections, len(rows), "sh_info")
         opened.check_indices(records.symbol, len(file.symbol_table.records), "r_sym")
         self._opened = records
-        sections, offsets = sections.repeat(self._counts), records.offset
+        sections, offsets = sections.repeat(self._counts), records.offset.view(np.uint64)
         if not file.is_object:
-            offsets = offsets - rows["sh_addr"][sections].astype(np.int64)
+            offsets = offsets - rows["sh_addr"][sections]
+        symbols, types = records.symbol, records.type
+        if np.count_nonzero(symbols) < len(symbols):
+            symbols = np.where(symbols, symbols, NO_ID)
+        if (mask := formats.type_mask(file.arch)) != formats.WHOLE_TYPE:
+            types = types & mask
         super().__init__(
-            file,
-            len(sections),
-            section=sections,
-            offset=offsets,
-            symbol=np.where(records.symbol, records.symbol, NO_ID),
-            type_id=records.type & formats.type_mask(file.arch),
+            file, len(sections), section=sections, offset=offsets, symbol=symbols, type_id=types
         )
 
-    def _decode(self, file: "ElfFile", homes: list[int]) -> tuple[Records, list[int]]:
+    def _decode(self, opened: Headers, homes: list[int]) -> tuple[Records, list[int]]:
         """Neighbouring sections of one form are decoded together: most have only a few rows."""
-        opened, parts, counts = file.opened, [], []
+        parts, counts = [], []
         opened.check_total_size(homes)
+        offsets, sizes = opened.section_offsets, opened.section_sizes
         for sh_type, run in groupby(homes, opened.section_types.__getitem__):
-            is_explicit, pieces = sh_type == elf.SHT_RELA, []
+            if sh_type == elf.SHT_CREL:
+                for home in run:
+                    parts.append(formats.decode_crel(opened, offsets[home], sizes[home]))
+                    counts.append(len(parts[-1].offset))
+                    self.explicit[home] = parts[-1].is_explicit
+                continue
+            is_explicit, tables = sh_type == elf.SHT_RELA, []
             schema = formats.schema_of(opened, is_explicit)
             step = layout(schema).size
             for home in run:
-                offset, size = opened.section_offsets[home], opened.section_sizes[home]
-                if sh_type == elf.SHT_CREL:
-                    parts.append(formats.decode_crel(opened, offset, size))
-                    counts.append(len(parts[-1].offset))
-                    self.explicit[home] = parts[-1].is_explicit
-                else:
-                    counts.append(size // step)
-                    pieces.append(
-                        file.source.rows(schema, offset, counts[-1], "sh_offset").tobytes()
-                    )
-                    self.explicit[home] = is_explicit
-            if pieces:
-                parts.append(formats.decode(opened, b"".join(pieces), is_explicit))
+                counts.append(sizes[home] // step)
+                tables.append((offsets[home], counts[-1]))
+                self.explicit[home] = is_explicit
+            rows = opened.source.joined_rows(schema, tables, "sh_offset")
+            parts.append(formats.from_rows(opened, rows))
         return formats.concatenate(parts), counts
 
     @property

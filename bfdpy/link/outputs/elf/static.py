@@ -243,7 +243,7 @@ class StaticImage(ElfOutput, ImageOutput):
             eh_frame.fill_header(job, self.frame_index)
         contents.write_sections(job, image, self._origins())
         self._stamp(image)
-        binary = Binary(ElfFile(Source(bytes(image), "<linked>")))
+        binary = Binary(ElfFile(Source(image, "<linked>")))
         if not self.is_flat:
             return open_binary(binary.to_bytes()) if self.compress_debug(binary) else binary
         from bfdpy.convert import convert
