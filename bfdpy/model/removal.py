@@ -49,10 +49,17 @@ def remove_sections(file: "NativeFile", ids: Iterable[int], with_all_symbols: bo
             table.drop(rows)
 
 
+def prepare_tables(file: "NativeFile") -> None:
+    """Before an edit of several steps, so that damage shows before the first."""
+    for table in (file.section_table, file.symbol_table, file.relocation_table, file.group_table):
+        table.prepare_columns()
+
+
 def strip(file: "NativeFile", debug_only: bool) -> None:
     """Remove debug data, and then every local symbol that nothing needs."""
     sections, symbols = file.section_table, file.symbol_table
     if debug := list(sections.where("kind", SectionKind.DEBUG)):
+        prepare_tables(file)
         remove_sections(file, debug)
 
     def is_wanted(id: int) -> bool:

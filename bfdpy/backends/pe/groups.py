@@ -68,10 +68,9 @@ def read_comdats(sections: Array, symbols: SymbolRecords) -> Comdats:
 
 
 def _first_of_each(count: int, homes: Array, eligible: Array) -> Array:
-    indices = eligible.nonzero()[0]
-    sections, firsts = np.unique(homes[indices], return_index=True)
+    indices = eligible.nonzero()[0][::-1]
     found = np.full(count, NO_ID)
-    found[sections] = indices[firsts]
+    found[homes[indices]] = indices  # Where a section repeats, the last value remains.
     return found
 
 
@@ -128,6 +127,7 @@ class CoffGroups(GroupTable):
 
     def _mark(self, section: int, group: int, selection: int, parent: int = NO_ID) -> None:
         sections, symbols = self.file.section_table, self.file.symbol_table
+        sections.prepare_columns()  # Damage must show before anything has changed.
         high, low = divmod(parent + 1, 1 << 16)
         definition = symbols.definition_of(section)
         symbols.change_aux(
