@@ -26,6 +26,7 @@ def ld() -> NoReturn:
 def _prepare() -> None:
     gc.disable()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Or numpy starts a busy, unused thread per core.
+    bytes(30 << 20)  # Once glibc has freed a block this large, it reuses memory, not remaps it.
 
 
 def _end(status: int) -> NoReturn:

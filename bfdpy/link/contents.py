@@ -55,7 +55,8 @@ def _copy(job: Job, output: OutputSection, image: memoryview, positions: Array) 
     for offset, size, pattern in output.fills:
         repeated = pattern * (size // len(pattern) + 1)
         image[start + offset : start + offset + size] = repeated[:size]
-    for at, data in zip(positions.tolist(), job.sections.contents(output.members), strict=True):
+    parts = job.sections.each_contents(output.members)
+    for at, data in zip(positions.tolist(), parts, strict=True):
         image[at : at + len(data)] = data
 
 

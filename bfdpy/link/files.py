@@ -17,6 +17,8 @@ from bfdpy.model.members import Member
 
 Opened = tuple[Binary | Archive, Input]
 
+_READ_WHOLE = 1 << 16
+"""A larger object is read in parts, as they are needed."""
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 LTO_PROBLEM = "holds link-time optimisation code, not machine code; compile it without -flto"
 # fmt: off
@@ -90,7 +92,7 @@ def _open_all(
 
 def _open(input: Input, options: Options, depth: int) -> Binary | Archive | list[Input]:
     """A file in no binary format is a script that names further inputs."""
-    document = in_memory(input.source) if isinstance(input.source, Member) else input.source
+    document = reopened(input.source) if isinstance(input.source, Member) else input.source
     if not isinstance(document, Document):
         if isinstance(document, str | os.PathLike):
             source = Source.from_path(_find(input, os.fsdecode(document), options, depth > 0))
@@ -158,14 +160,13 @@ def _find(input: Input, name: str, options: Options, is_from_script: bool) -> st
     raise LinkError(f"cannot find {shown} in: {', '.join(folders) or 'no library paths'}")
 
 
-def in_memory(part: Binary | Member) -> Binary:
-    """The file as it would be saved, read in one go. The caller's own is left alone."""
+def reopened(part: Binary | Member) -> Binary:
+    """The file as it would be saved. The caller's own is left alone."""
     source = part.source
     if part.edited:
-        data = part.data if isinstance(part, Member) else part.to_bytes()
-    else:
-        data = source.read(0, source.size, "contents")
-    source = Source(data, source.name)
+        source = Source(part.data if isinstance(part, Member) else part.to_bytes(), source.name)
+    elif source.size <= _READ_WHOLE:
+        source = Source(source.read(0, source.size, "contents"), source.name)
     backend = registry.backend_for(source)
     binary = backend.open(source) if backend else None
     if not isinstance(binary, Binary):

@@ -36,8 +36,9 @@ def gather(job: Job, output: Output, chosen: list[Chosen]) -> None:
     sections = [file.section_table for file in files]
     symbols = [file.symbol_table for file in files]
     first_sections, first_symbols = _firsts(sections, 0), _firsts(symbols, NO_SYMBOL + 1)
-    _gather_sections(job, sections, first_sections)
-    _gather_symbols(job, symbols, first_symbols, first_sections)
+    section_rows, symbol_rows = output.input_tables()
+    _gather_sections(job, section_rows, _origins(sections, first_sections))
+    _gather_symbols(job, symbol_rows, _origins(symbols, first_symbols), first_sections)
     _gather_relocations(job, first_sections, first_symbols)
     _name_globals(job, chosen, first_symbols)
     _gather_groups(job, output, first_symbols)
@@ -48,9 +49,16 @@ def _firsts(tables: Sequence[Table], start: int) -> Array:
     return np.cumsum([start, *(table.count for table in tables)])
 
 
-def _origins(firsts: Array) -> Cells:
-    file = np.arange(len(firsts) - 1).repeat(np.diff(firsts))
-    return {"file": file, "native_id": np.arange(firsts[0], firsts[-1]) - firsts[file]}
+def _origins(tables: Sequence[Table], firsts: Array) -> Cells:
+    file = np.arange(len(tables)).repeat(np.diff(firsts))
+    is_listed = bytearray(len(file))
+    for first, table in zip((firsts - firsts[0]).tolist(), tables, strict=False):
+        if isinstance(ids := table.ids, range):
+            is_listed[first + ids.start : first + ids.stop] = b"\1" * len(ids)
+        else:
+            np.frombuffer(is_listed, np.bool_)[table.id_array() + first] = True
+    native_ids = np.arange(firsts[0], firsts[-1]) - firsts[file]
+    return {"file": file, "native_id": native_ids, "is_listed": np.frombuffer(is_listed, np.bool_)}
 
 
 def _numbers(tables: Sequence[Table], *columns: str) -> Cells:
@@ -71,17 +79,10 @@ def _objects(tables: Sequence[Table], *columns: str) -> Cells:
     }
 
 
-def _are_listed(tables: Sequence[Table], firsts: Array) -> Array:
-    ids = np.fromiter(chain.from_iterable(table.ids for table in tables), np.int64)
-    is_listed = np.zeros(firsts[-1] - firsts[0], np.bool_)
-    is_listed[ids + (firsts[:-1] - firsts[0]).repeat(list(map(len, tables)))] = True
-    return is_listed
-
-
-def _gather_sections(job: Job, tables: Sequence[Table], firsts: Array) -> None:
+def _gather_sections(job: Job, tables: Sequence[Table], origins: Cells) -> None:
     cells = _numbers(tables, "size", "alignment", "entry_size", "group", "file_offset", "file_size")
-    cells |= _objects(tables, "name", "kind", "flags") | _origins(firsts)
-    is_listed, file_sizes = _are_listed(tables, firsts), cells.pop("file_size")
+    cells |= _objects(tables, "name", "kind", "flags") | origins
+    is_listed, file_sizes = cells.pop("is_listed"), cells.pop("file_size")
     cells |= {"start": cells.pop("file_offset"), "rank": np.arange(len(is_listed))}
     job.sections = sections = Sections(len(is_listed), **cells)
     sections.live = is_listed & (sections.kind != SectionKind.METADATA)
@@ -102,12 +103,14 @@ def _check_extents(job: Job, sections: Sections) -> None:
 
 def _find_contents(job: Job, sections: Sections, file_sizes: Array) -> None:
     """Most are a span of their file. The model decodes the others, or says what is wrong."""
-    files = np.fromiter((each.binary.source.backing for each in job.objects), object)
-    ends = np.array([each.binary.source.size for each in job.objects], np.int64)[sections.file]
+    sources = [each.binary.source for each in job.objects]
+    files = np.fromiter((source.backing for source in sources), object)
+    ends = np.array([source.size for source in sources], np.int64)[sections.file]
     has_bytes = sections.live & (file_sizes != 0)
     sections.buffer = np.where(has_bytes, files[sections.file], None)  # type: ignore[call-overload]
     is_span = (file_sizes == sections.size) & ~sections.having(SectionFlag.COMPRESSED)
     is_span &= (sections.start >= 0) & (sections.start <= ends - sections.size)
+    sections.start += np.array([source.start for source in sources], np.int64)[sections.file]
     most = job.allowed_bytes()
     if sections.size[has_bytes & ~is_span].sum(dtype=float) > most:
         job.errors.append("the sections expand to more than bfdpy.limits.expanded_bytes allows")
@@ -123,11 +126,11 @@ def _find_contents(job: Job, sections: Sections, file_sizes: Array) -> None:
 
 
 def _gather_symbols(
-    job: Job, tables: Sequence[Table], firsts: Array, first_sections: Array
+    job: Job, tables: Sequence[Table], origins: Cells, first_sections: Array
 ) -> None:
-    cells = _numbers(tables, "section", "offset", "size", "alignment") | _origins(firsts)
+    cells = _numbers(tables, "section", "offset", "size", "alignment") | origins
     cells |= _objects(tables, "name", "binding", "kind", "visibility")
-    is_unlisted = ~_are_listed(tables, firsts)
+    is_unlisted = ~cells.pop("is_listed")
     cells["name"][is_unlisted], cells["binding"][is_unlisted] = "", Binding.LOCAL
     places = cells["section"]
     places += np.where(places >= 0, first_sections[cells["file"]], 0)

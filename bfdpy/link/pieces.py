@@ -28,7 +28,7 @@ class Moves:
     def locate(self, sections: Array, offsets: Array) -> tuple[Array, Array]:
         """The new section and offset of each place."""
         keys = self.bases[sections] + offsets.clip(0, self.sizes[sections])
-        pieces = self.keys.searchsorted(keys, "right") - 1
+        pieces = _last_not_above(self.keys, keys)
         return self.new_sections[pieces], offsets + self.shifts[pieces]
 
     def move_relocations(self) -> None:
@@ -60,6 +60,18 @@ class Moves:
         offsets = symbols.offset[ids] + table.addend[rows]
         homes, table.addend[rows] = self.locate(symbols.section[ids], offsets)
         table.symbol[rows] = anchors[homes]
+
+
+def _last_not_above(rising: Array, keys: Array) -> Array:
+    """A binary search for all the keys in step. numpy's takes twice as long on shuffled ones."""
+    if not len(keys):
+        return keys
+    first, last = rising.searchsorted([keys.min(), keys.max()], "right") - 1
+    found, width = np.full(len(keys), first), int(last - first) + 1
+    while half := width // 2:
+        found += (rising[half:].take(found) <= keys) * half
+        width -= half
+    return found
 
 
 def split(job: Job, parents: Array, offsets: Array) -> Moves:

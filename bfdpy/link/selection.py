@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from bfdpy.link.files import LTO_PROBLEM, Opened, in_memory, open_found
+from bfdpy.link.files import LTO_PROBLEM, Opened, open_found, reopened
 from bfdpy.link.job import ArchiveIndex, Job, Library, Object
 from bfdpy.link.options import Input
 from bfdpy.link.outputs import Output
@@ -123,7 +123,7 @@ class _Selection:
     ) -> None:
         job = self.job
         is_image = isinstance(part, Binary) and part.kind != FileKind.OBJECT
-        binary = part if isinstance(part, Binary) and is_image else in_memory(part)
+        binary = part if isinstance(part, Binary) and is_image else reopened(part)
         if binary.arch != job.arch:
             job.errors.append(f"{binary.name} is for {_cpu(binary)}, not {_cpu(job)}")
         elif binary.kind == FileKind.OBJECT:

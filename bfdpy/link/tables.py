@@ -1,6 +1,6 @@
 """The sections, symbols and relocations of a whole link, as columns. An id is a row number."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 from operator import contains
 from typing import Any, ClassVar, Self
@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bfdpy.codec.arrays import Array, Buffer
+from bfdpy.codec.file import LargeFile
 from bfdpy.model.kinds import (
     NO_ID,
     UNDEFINED,
@@ -99,7 +100,7 @@ class Sections(Columns):
     alignment: Array
     entry_size: Array
     buffer: Array
-    """What holds the contents, from `start` on. None if they are all zero."""
+    """The bytes or large file with the contents, from `start` on. None if they are all zero."""
     start: Array
     group: Array
     """An index into `Job.groups`."""
@@ -147,11 +148,15 @@ class Sections(Columns):
         return ordered
 
     def contents(self, ids: Array | Sequence[int]) -> list[Buffer]:
+        return list(self.each_contents(ids))
+
+    def each_contents(self, ids: Array | Sequence[int]) -> Iterator[Buffer]:
         columns = (column[ids].tolist() for column in (self.buffer, self.start, self.size))
-        return [
-            bytes(size) if buffer is None else memoryview(buffer)[start : start + size]
-            for buffer, start, size in zip(*columns, strict=True)
-        ]
+        for buffer, start, size in zip(*columns, strict=True):
+            if isinstance(buffer, LargeFile):
+                yield buffer.read(start, size)
+            else:
+                yield bytes(size) if buffer is None else memoryview(buffer)[start : start + size]
 
     def set_contents(self, id: int, data: Buffer) -> None:
         self.buffer[id], self.start[id], self.size[id] = data, 0, len(data)

@@ -1,7 +1,7 @@
 """What an output format adds to the passes, which call these methods in the order given here."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Iterable, MutableMapping, Sequence
 from importlib import import_module
 
 from bfdpy import api
@@ -12,6 +12,7 @@ from bfdpy.link.job import Job, Library
 from bfdpy.link.layout import Layout
 from bfdpy.link.options import Input, refuse_options
 from bfdpy.model.binary import Binary
+from bfdpy.model.table import Table
 
 _MODULES = {name: f"bfdpy.link.outputs.{name}" for name in ("elf", "coff", "macho")}
 """By object format. Each has `new_output(job) -> Output`."""
@@ -72,6 +73,11 @@ class Output:
     def refuse_mixture(self) -> None:
         if self.job.options.kind != "flat":
             raise LinkError("the inputs are in several formats; choose the output's with format=")
+
+    def input_tables(self) -> tuple[Sequence[Table], Sequence[Table]]:
+        """The objects' sections and their symbols, in order, in any number of tables."""
+        files = [each.binary.native for each in self.job.objects]
+        return [file.section_table for file in files], [file.symbol_table for file in files]
 
     def admit(self) -> None:
         """Act on what only this format's inputs say, and adopt the sections of other formats."""

@@ -1,5 +1,6 @@
 """What ELF inputs say beyond the neutral model, and ELF names for other formats' sections."""
 
+from collections.abc import Sequence
 from functools import reduce
 from operator import and_
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import schemas
+from bfdpy.backends.elf.combined import CombinedSections, CombinedSymbols
 from bfdpy.backends.elf.file import ElfFile
 from bfdpy.backends.elf.new import shape_of
 from bfdpy.codec.arrays import Array, groups
@@ -21,6 +23,7 @@ from bfdpy.link.outputs.elf.symtab import own_marks
 from bfdpy.link.tables import NO_SYMBOL
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, Format, SectionFlag, SectionKind, Selection
+from bfdpy.model.table import Table
 
 _STACK_NOTE = ".note.GNU-stack"
 _DROPPED = (
@@ -74,6 +77,13 @@ class ElfOutput(Output):
         marks = {name: version for name, _, version in parts if version}
         self.default_versions.setdefault(binary, marks)
         return [name for name, _, _ in parts]
+
+    def input_tables(self) -> tuple[Sequence[Table], Sequence[Table]]:
+        natives = (each.binary.native for each in self.job.objects)
+        files = [file for file in natives if isinstance(file, ElfFile)]
+        if not files or len(files) < len(self.job.objects):
+            return super().input_tables()
+        return [CombinedSections(files)], [CombinedSymbols(files)]
 
     def admit(self) -> None:
         job, sections = self.job, self.job.sections

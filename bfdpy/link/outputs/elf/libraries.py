@@ -9,7 +9,7 @@ import numpy as np
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf.file import ElfFile
 from bfdpy.errors import LinkError
-from bfdpy.link.files import in_memory
+from bfdpy.link.files import reopened
 from bfdpy.link.job import Job, Library
 from bfdpy.link.outputs.elf.symtab import are_hidden
 from bfdpy.link.tables import IMPORTED
@@ -128,6 +128,6 @@ class Libraries:
 
 
 def _as_saved(library: Library) -> ElfFile:
-    file = (in_memory(library.binary) if library.binary.edited else library.binary).native
+    file = (reopened(library.binary) if library.binary.edited else library.binary).native
     assert isinstance(file, ElfFile)
     return file

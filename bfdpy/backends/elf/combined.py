@@ -1,0 +1,45 @@
+"""The rows of many objects' tables in one, so that each column is decoded once for them all.
+
+A link reads hundreds of objects with a few rows each. Ids in the cells stay those of their file.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, chain
+
+import numpy as np
+
+from bfdpy.backends.elf import constants as elf
+from bfdpy.backends.elf.file import ElfFile
+from bfdpy.backends.elf.section_columns import SectionColumns
+from bfdpy.backends.elf.symbols import ElfSymbols
+from bfdpy.codec.arrays import Array
+from bfdpy.model.kinds import NO_ID
+from bfdpy.model.table import Table
+
+
+def _records(tables: Sequence[Table]) -> Array:
+    parts = [table.records.tobytes() for table in tables]
+    return np.frombuffer(b"".join(parts), tables[0].records.dtype)
+
+
+class CombinedSections(SectionColumns):
+    def __init__(self, files: Sequence[ElfFile]) -> None:
+        tables = [file.section_table for file in files]
+        records = _records(tables)
+        groups, self.compressed = np.full(len(records), NO_ID), {}
+        for first, table in zip(accumulate([0, *(t.count for t in tables)]), tables, strict=False):
+            for id, header in table.compressed.items():
+                self.compressed[first + id] = header
+            if elf.SHT_GROUP in table.file.opened.section_types:
+                groups[first : first + table.count] = table.array("group")
+        names = list(chain.from_iterable([table._opened_names for table in tables]))
+        Table.__init__(self, files[0], len(records), records=records, name=names, group=groups)
+
+
+class CombinedSymbols(ElfSymbols):
+    def __init__(self, files: Sequence[ElfFile]) -> None:
+        tables = [file.symbol_table for file in files]
+        records = _records(tables)
+        self._opened_sections = np.concatenate([table._opened_sections for table in tables])
+        names = list(chain.from_iterable([table.name for table in tables]))
+        Table.__init__(self, files[0], len(records), records=records, name=names)
