@@ -9,6 +9,7 @@ import numpy as np
 from bfdpy.codec.arrays import Array
 from bfdpy.errors import InvalidValueError, RelocationError, UnsupportedError
 from bfdpy.model import checks
+from bfdpy.model.addresses import file_spans
 from bfdpy.model.kinds import ABSOLUTE, NO_ID, UNDEFINED, SymbolKind
 from bfdpy.model.loading import FixupColumns
 from bfdpy.model.relocating import Addresses, by_symbol, symbol_name
@@ -127,7 +128,11 @@ def rebased(binary: "Binary", base: int, symbols: Addresses | None) -> Rebased:
     memory = Memory(binary, [range(s.address, s.address + s.size) for s in segments], slide)
     views = [memory.view(segment.address, segment.size, "segment") for segment in segments]
     for segment, view in zip(segments, views, strict=True):
-        view[:] = binary.read(segment.address, segment.size)
+        at = 0
+        for offset, size in file_spans(binary.native.segment_table, segment.address, segment.size):
+            if offset is not None:  # The zeros are there already.
+                view[at : at + size] = binary.native.read_span(offset, size, "segment contents")
+            at += size
 
     table, fixups = binary.native.fixup_table, binary.native.loading.listed_fixups()
     addresses, is_bound = _bind(binary, slide, symbols or {})

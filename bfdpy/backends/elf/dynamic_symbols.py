@@ -156,11 +156,13 @@ class DynamicSymbols(ElfSymbols):
 
     def remove(self, ids: Sequence[int]) -> None:
         self.check_editable()
+        versions = [self.version_index[id] for id in ids]
+        needed = [index for index in versions if index in self.file.versions.by_index]
         self.drop(ids)
         self.renamed = True
         self._update_views(ids)
-        for id in ids:
-            self.file.versions.release(self.version_index[id])
+        for index in needed:
+            self.file.versions.release(index)
 
     def prepare_columns(self) -> None:
         super().prepare_columns()

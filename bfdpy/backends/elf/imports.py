@@ -25,7 +25,7 @@ class ElfImports(SymbolView, ImportTable):
         if name is None:
             raise UnsupportedError("ELF has no ordinals")
         if library is not None:
-            self.file.dynamic.check_strings([library])
+            self.file.dynamic.check_strings([*self.file.libraries, library])
         new = NewSymbol(name, binding=Binding.WEAK if weak else Binding.GLOBAL)
         (id,) = self.file.dynamic_symbol_table.add([new])
         if library is not None and library not in self.file.libraries:

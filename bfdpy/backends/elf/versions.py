@@ -150,9 +150,11 @@ class Versions:
             self._change(index, None)
 
     def forget_libraries(self, libraries: Set[str]) -> None:
-        for index, version in list(self.by_index.items()):
-            if version.library in libraries:
-                self._retire(index, elf.VER_NDX_GLOBAL)
+        gone = [index for index, each in self.by_index.items() if each.library in libraries]
+        if gone:
+            self._file.dynamic_symbol_table.prepare_columns()  # Damage must show first.
+        for index in gone:
+            self._retire(index, elf.VER_NDX_GLOBAL)
 
     def rename_library(self, old: str, new: str) -> None:
         for index, version in list(self.by_index.items()):

@@ -164,11 +164,15 @@ def hide_exports(file: "MachOFile", ids: Sequence[int]) -> None:
         for target, export in targets.items()
         for row in file.fixup_table.where("symbol", target)
     ]
+    defined = [symbol for id in ids for symbol in _definitions(file, exports.name[id])]
+    for symbol in defined:
+        if symbols.alias[symbol] is None:
+            symbols.check_plain(symbol)
     for row, patch in unbound:
         _unbind(file, row, patch)
     if targets:
         file.dynamic_symbol_table.drop(targets)
-    for symbol in [symbol for id in ids for symbol in _definitions(file, exports.name[id])]:
+    for symbol in defined:
         if symbols.alias[symbol] is None:
             symbols.restate(symbol, binding=Binding.LOCAL, visibility=Visibility.HIDDEN)
         else:

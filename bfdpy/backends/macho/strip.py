@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 def strip(file: "MachOFile", debug_only: bool) -> None:
     sections, symbols = file.section_table, file.symbol_table
     if debug := list(sections.where("kind", SectionKind.DEBUG)):
+        removal.prepare_tables(file)
         removal.remove_sections(file, debug)
     ids, n_type = symbols.id_array(), symbols.array("n_type")
     is_kept = n_type & c.N_STAB == 0

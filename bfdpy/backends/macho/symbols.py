@@ -246,10 +246,13 @@ class MachOSymbols(SymbolTable):
         columns = {column: [row[column] for row in rows] for column in (rows[0] if rows else ())}
         return self.extend(len(rows), True, alias=[None] * len(rows), **columns)
 
-    def restate(self, id: int, n_desc: int | None = None, **changes: Any) -> None:
-        """Change neutral attributes, and n_type and n_desc with them."""
+    def check_plain(self, id: int) -> None:
         if self.kind[id] == SymbolKind.DEBUG or self.section[id] == ELSEWHERE:
             raise self.refusal("change stabs and N_INDR")
+
+    def restate(self, id: int, n_desc: int | None = None, **changes: Any) -> None:
+        """Change neutral attributes, and n_type and n_desc with them."""
+        self.check_plain(id)
         old = NewSymbol(*(self.values(column)[id] for column in NewSymbol._fields))
         n_desc = self.values("n_desc")[id] if n_desc is None else n_desc
         cells = self.new_cells(old._replace(**changes), n_desc)

@@ -98,6 +98,7 @@ class ObjectSymbols(CoffSymbols):
             directive = self.file.directives.user_of(name)
             if user := directive or super().user_of(id, frozenset()):
                 raise InUseError(f"cannot make {name!r} local: {user} refers to it")
+        self._prepare_release(default)
         super().set_binding(id, binding)
         self._release(default)
         if binding == Binding.WEAK:
@@ -112,6 +113,7 @@ class ObjectSymbols(CoffSymbols):
     def move(self, id: int, section: int, offset: int) -> None:
         if section != self.section[id]:
             self._check_not_signature(id, "move")
+        self._prepare_release(self.default[id])
         super().move(id, section, offset)
         if (default := self.default[id]) != NO_ID:
             self.put(id, default=NO_ID)
@@ -119,6 +121,8 @@ class ObjectSymbols(CoffSymbols):
             self._weaken([id])
 
     def remove(self, ids: Sequence[int]) -> None:
+        for id in ids:
+            self._prepare_release(self.default[id])
         self.drop(ids)
         for id in ids:
             self._release(self.default[id])
@@ -204,6 +208,11 @@ class ObjectSymbols(CoffSymbols):
 
     def _is_private(self, default: int) -> bool:
         return default != NO_ID and self.name[default].startswith(_DEFAULT_PREFIX)
+
+    def _prepare_release(self, default: int) -> None:
+        """Read what `_release` will, so that damage shows before anything has changed."""
+        if self._is_private(default):
+            removal.symbol_user(self.file, self, default)
 
     def _release(self, default: int) -> None:
         if self._is_private(default) and not removal.symbol_user(self.file, self, default):

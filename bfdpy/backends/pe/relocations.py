@@ -144,6 +144,7 @@ class CoffRelocations(RelocationTable):
         return self.read_addends(self._whole_file(), self._positions, types, howtos)
 
     def prepare(self, section: int) -> None:
+        self.prepare_columns()
         self.file.section_table.put(section, changed=True)
 
     def check_addends(self, section: int, type_id: int, howto: Howto, values: Array) -> None:

@@ -47,7 +47,7 @@ def _names_at(job: Job, libraries: Libraries, source: Source) -> list[int]:
         records["st_shndx"] == record["st_shndx"]
     )
     for row in (is_same & (records["st_info"] & 0xF != elf.STT_TLS)).nonzero()[0].tolist():
-        name, size = library.symbols.name[row], int(records["st_size"][row])
+        name, size = library.symbols.name[row], Source(library, row).size
         if library.rows.get(name) == row and name not in job.globals:
             cells = {"section": IMPORTED, "size": size, "kind": library.symbols.kind[row]}
             job.globals[name] = int(symbols.append(name=name, **cells)[0])

@@ -47,6 +47,11 @@ class Source(NamedTuple):
         record: np.void = self.library.symbols.records[self.row]
         return record
 
+    @property
+    def size(self) -> int:
+        """As the linker's signed columns hold it."""
+        return int(self.record["st_size"].astype(np.int64))
+
 
 class Libraries:
     def __init__(self, job: Job) -> None:
@@ -86,7 +91,7 @@ class Libraries:
                 self.sources[id] = source = Source(library, library.rows[name])
                 kind = library.symbols.kind[source.row]
                 symbols.kind[id] = SymbolKind.FUNCTION if kind == SymbolKind.IFUNC else kind
-                symbols.section[id], symbols.size[id] = IMPORTED, source.record["st_size"]
+                symbols.section[id], symbols.size[id] = IMPORTED, source.size
 
     def _choose(self, missing: set[str]) -> None:
         """An optional library also stays for the sake of another that forgot to name it."""
