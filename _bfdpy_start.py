@@ -20,7 +20,7 @@ def ld() -> NoReturn:
     _prepare()  # A link frees almost nothing before it ends, so the collector stays off.
     from bfdpy.cli.ld import run
 
-    _end(run(sys.argv[1:]))
+    _end(run(sys.argv[1:], on_saved=lambda: _end(0)))
 
 
 def _prepare() -> None:
@@ -30,6 +30,7 @@ def _prepare() -> None:
 
 
 def _end(status: int) -> NoReturn:
-    with contextlib.suppress(OSError):
-        sys.stdout.flush()
+    if sys.stdout:
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
     os._exit(status)  # Taking every object apart one by one would only cost time.

@@ -7,17 +7,15 @@ import io
 import os
 import threading
 import weakref
+from operator import attrgetter
 
 from bfdpy.errors import SourceChangedError
 
 _MOST_DESCRIPTORS = 128
-_BLOCK = 1 << 15
+_BLOCK = 1 << 13
 _LARGEST_READ = 1 << 30  # Systems cap one read at about 2 GiB.
 _holding: "weakref.WeakSet[LargeFile]" = weakref.WeakSet()
-
-
-def _identity(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+_identity = attrgetter("st_dev", "st_ino", "st_size", "st_mtime_ns")
 
 
 class LargeFile:
@@ -28,7 +26,7 @@ class LargeFile:
 
     def __init__(self, path: str, stream: io.FileIO, status: os.stat_result) -> None:
         self.path = os.path.abspath(path)
-        self.status = status
+        self.status, self._identity = status, _identity(status)
         self._block = (0, b"")
         self._lock = threading.Lock()
         self._stream: io.RawIOBase | io.BytesIO | None = stream
@@ -64,11 +62,10 @@ class LargeFile:
     def _read(self, stream: io.RawIOBase, offset: int, size: int) -> bytes:
         if stream.closed:
             raise SourceChangedError(f"{self.path} has been closed")
-        starts = range(offset, offset + size, _LARGEST_READ)
-        data = b"".join(
-            [_read_at(stream, at, min(_LARGEST_READ, offset + size - at)) for at in starts]
-        )
-        if len(data) != size or _identity(os.fstat(stream.fileno())) != _identity(self.status):
+        data = _read_at(stream, offset, min(size, _LARGEST_READ))
+        for at in range(_LARGEST_READ, size, _LARGEST_READ):
+            data += _read_at(stream, offset + at, min(size - at, _LARGEST_READ))
+        if len(data) != size or _identity(os.fstat(stream.fileno())) != self._identity:
             raise SourceChangedError(f"{self.path} has changed since it was opened")
         return data
 

@@ -33,6 +33,7 @@ _LARGEST_ALIGNMENT = 1 << 32
 def gather(job: Job, output: Output, chosen: list[Chosen]) -> None:
     job.objects = [each.object for each in chosen]
     files = [each.binary.native for each in job.objects]
+    job.input_bytes = sum([file.source.size for file in files])
     sections = [file.section_table for file in files]
     symbols = [file.symbol_table for file in files]
     first_sections, first_symbols = _firsts(sections, 0), _firsts(symbols, NO_SYMBOL + 1)

@@ -66,6 +66,7 @@ class Job:
         self.errors: list[str] = []
 
         self.objects: list[Object] = []
+        self.input_bytes = 0
         self.libraries: list[Library] = []
         self.names_images = False
         """Whether an input is a linked image. This is known before any input is chosen."""
@@ -205,7 +206,7 @@ class Job:
 
     def allowed_bytes(self, limit: str = "expanded_bytes") -> int:
         """What one of `bfdpy.limits` comes to for all the objects together."""
-        return limits.allowance(limit, sum(each.binary.source.size for each in self.objects))
+        return limits.allowance(limit, self.input_bytes)
 
     def check(self) -> None:
         """Stop if there have been errors."""

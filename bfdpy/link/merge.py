@@ -1,6 +1,7 @@
 """Stores equal strings and constants once."""
 
-from itertools import count, pairwise, repeat
+from collections.abc import Iterable
+from itertools import chain, count, pairwise, repeat
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from bfdpy.model.kinds import SectionFlag, SymbolKind
 _CHARACTER_SIZES = (1, 2, 4)
 _LARGEST_ALIGNMENT = 64
 """Each entry is padded to its section's alignment, which above this wastes more than it saves."""
+_SPLIT_AT_ONCE = 1024
+"""Most strings are repeats, whose memory the next ones can then reuse."""
 
 
 def merge_constants(job: Job) -> None:
@@ -47,29 +50,26 @@ def _mergeable(job: Job) -> Array:
     targets = relocations.symbol[rows]
     targets = targets[job.by_symbol(is_fit, False)[targets]]
     is_fit[symbols.section[targets[symbols.kind[targets] == SymbolKind.SECTION]]] = False
-    ids = (is_fit & (sections.alignment <= _LARGEST_ALIGNMENT)).nonzero()[0]
-    rows_of = zip(
-        sections.flags[ids], sections.entry_size[ids].tolist(), sections.contents(ids), strict=True
-    )
-    is_sound = [
-        SectionFlag.WRITE not in flags
-        and (
-            SectionFlag.STRINGS not in flags or (size in _CHARACTER_SIZES and not any(data[-size:]))
-        )
-        for flags, size, data in rows_of
-    ]
-    return ids[np.array(is_sound, np.bool_)]
+    is_fit &= sections.alignment <= _LARGEST_ALIGNMENT
+    ids = (is_fit & ~sections.having(SectionFlag.WRITE)).nonzero()[0]
+    data = np.frombuffer(sections.joined(ids), np.uint8)
+    ends, steps = sections.start[ids] + sections.size[ids], sections.entry_size[ids]
+    is_terminated = np.zeros(len(ids), np.bool_)
+    for size in _CHARACTER_SIZES:
+        rows = (steps == size).nonzero()[0]
+        is_terminated[rows] = ~data[ends[rows, None] - np.arange(1, size + 1)].any(axis=1)
+    return ids[is_terminated | ~sections.having(SectionFlag.STRINGS)[ids]]  # type: ignore[no-any-return]
 
 
 def _fill_pool(job: Job, home: int, ids: Array) -> tuple[Array, Array, Array, Array]:
     """Give `home` one copy of each entry of those sections. The result is as `Moves` takes it."""
     sections, alignment = job.sections, int(job.sections.alignment[home])
-    data, is_text = b"".join(sections.contents(ids)), SectionFlag.STRINGS in sections.flags[home]
-    entries, terminator, ends = _entries(data, int(sections.entry_size[home]), is_text)
+    step, is_text = int(sections.entry_size[home]), SectionFlag.STRINGS in sections.flags[home]
+    entries, terminator, ends = _entries(b"".join(sections.contents(ids)), step, is_text)
     starts = np.concatenate([[0], ends[:-1]])
     distinct: dict[bytes, int] = {}
-    first_uses = np.fromiter(map(distinct.setdefault, entries, count()), np.int64, len(entries))
-    room = align_up(ends - starts, alignment) * (first_uses == np.arange(len(entries)))
+    first_uses = np.fromiter(map(distinct.setdefault, entries, count()), np.int64, len(ends))
+    room = align_up(ends - starts, alignment) * (first_uses == np.arange(len(ends)))
     kept = list(distinct)
     if alignment > 1:
         sizes = (room[room > 0] - len(terminator)).tolist()
@@ -87,11 +87,12 @@ def _fill_pool(job: Job, home: int, ids: Array) -> tuple[Array, Array, Array, Ar
     )
 
 
-def _entries(data: bytes, step: int, is_text: bool) -> tuple[list[bytes], bytes, Array]:
+def _entries(data: bytes, step: int, is_text: bool) -> tuple[Iterable[bytes], bytes, Array]:
     """The entries, what has been cut from the end of each, and where each ends."""
     if not is_text:
         return np.frombuffer(data, f"V{step}").tolist(), b"", np.arange(step, len(data) + 1, step)
     ends = ((np.frombuffer(data, f"u{step}") == 0).nonzero()[0] + 1) * step
     if step == 1:
-        return data.split(b"\0")[:-1], b"\0", ends
+        cuts = pairwise([0, *ends[:-1][_SPLIT_AT_ONCE::_SPLIT_AT_ONCE].tolist(), len(data)])
+        return chain.from_iterable(data[a : b - 1].split(b"\0") for a, b in cuts), b"\0", ends
     return [data[start:end] for start, end in pairwise([0, *ends.tolist()])], b"", ends

@@ -34,7 +34,7 @@ class Input:
     """How a Mach-O image depends on this library: "load", "weak", "reexport" or "upward"."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)  # Making those methods for so many fields would slow each start.
 class Options:
     """Symbols are named as the output's format spells them."""
 

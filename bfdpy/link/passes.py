@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +26,11 @@ _MOST_ROUNDS = 30
 
 
 def run(inputs: list[Input], options: Options) -> Binary:
+    return read(inputs, options)()
+
+
+def read(inputs: list[Input], options: Options) -> Callable[[], Binary]:
+    """Gives the rest of the link, which holds on to all its state."""
     scripted: Callable[[Layout], Layout] | None = None
     if options.scripts or options.definitions:
         from bfdpy.link.script import prepare
@@ -42,9 +48,9 @@ def run(inputs: list[Input], options: Options) -> Binary:
         from bfdpy.link.relocatable import combine
 
         aliases.refuse_lost(job, output.alternates)
-        return combine(job, output)
+        return partial(combine, job, output)
     layout = output.default_layout()
-    return _link_image(job, output, scripted(layout) if scripted else layout)
+    return partial(_link_image, job, output, scripted(layout) if scripted else layout)
 
 
 def _load(job: Job, output: Output, opened: list[files.Opened]) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from importlib import import_module
 from itertools import pairwise
@@ -21,14 +21,15 @@ _MINGW = frozenset({"-mi386pep", "-marm64pe", "-mi386pe", "-mthumb2pe"})
 _LD64 = frozenset({"-arch", "-platform_version", "-macos_version_min", "-dylib", "-bundle"})
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], on_saved: Callable[[], object] = tuple) -> int:
+    """`on_saved` may end the process, which is quicker than freeing what a link has built."""
     try:
         words = list(expanded(arguments))
         dialect = _dialect(words)
         if "--help" in words or "-help" in words:
             print("Usage: ld.bfdpy [FLAG | FILE | @RESPONSE_FILE]...\n", *dialect.help(), sep="\n")
         else:
-            _serve(dialect.read(words))
+            _serve(dialect.read(words), on_saved)
     except OSError as error:
         _report("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Error as error:
@@ -52,7 +53,7 @@ def _report(level: str, problems: str) -> None:
         print(prefix + escaped(line), file=sys.stderr)
 
 
-def _serve(request: Request) -> None:
+def _serve(request: Request, on_saved: Callable[[], object]) -> None:
     for announcement in request.announcements:
         print(announcement, flush=True)
     if request.only_announce or (request.announcements and not request.inputs):
@@ -63,7 +64,7 @@ def _serve(request: Request) -> None:
     output = request.output or _default_output(options)
     try:
         _warn(request)
-        _link(request, replace(options, output_name=os.path.basename(output)), output)
+        _link(request, replace(options, output_name=os.path.basename(output)), output, on_saved)
     except (Error, OSError):
         _remove_earlier(output, request, options)
         raise
@@ -84,13 +85,15 @@ def _warn(request: Request) -> None:
         _report("warning", warnings)
 
 
-def _link(request: Request, options: Options, output: str) -> None:
+def _link(request: Request, options: Options, output: str, on_saved: Callable[[], object]) -> None:
     from bfdpy.link import passes
 
     with _printing(request.printed) as reports:
-        linked = passes.run(request.inputs, replace(options, **reports))
+        finish = passes.read(request.inputs, replace(options, **reports))
+        linked = finish()
     _remove_earlier(output, request, options)  # Or the new file would get the old one's mode.
     linked.save(output)
+    on_saved()
 
 
 @contextlib.contextmanager

@@ -55,11 +55,11 @@ def _locals(job: Job, is_present: Array) -> Array:
     symbols = job.symbols
     is_local = (symbols.binding == Binding.LOCAL) & (symbols.section != UNDEFINED)
     ids = (is_local & is_present & (not job.options.discard_locals)).nonzero()[0]
-    rows = zip(symbols.name[ids].tolist(), symbols.kind[ids].tolist(), strict=True)
-    is_listed = [
-        name != "" and name[:2] != ".L" and kind not in _UNLISTED_KINDS for name, kind in rows
-    ]
-    return ids[np.array(is_listed, np.bool_)]  # type: ignore[no-any-return]
+    starts = symbols.name[ids].astype("U2")
+    ids = ids[(starts != "") & (starts != ".L")]
+    for kind in _UNLISTED_KINDS:
+        ids = ids[symbols.kind[ids] != kind]
+    return ids  # type: ignore[no-any-return]
 
 
 def own_marks(job: Job, ids: Array) -> tuple[Array, Array]:
@@ -86,9 +86,14 @@ def symbol_columns(job: Job, ids: Array, tls_start: int) -> dict[str, Array]:
     is_tls = job.by_symbol(job.sections.having(SectionFlag.TLS), False)[ids]
     is_tls |= (places == PLACED) & (symbols.kind[ids] == SymbolKind.TLS)
     values = job.symbol_addresses()[ids].view(np.uint64) - is_tls * np.uint64(tls_start)
-    bindings = np.array([BINDINGS[each] for each in symbols.binding[ids].tolist()], np.int64)
-    types = np.array([TYPES[each] for each in symbols.kind[ids].tolist()], np.int64)
-    others = np.array([_OTHERS[each] for each in symbols.visibility[ids].tolist()], np.int64)
+    bindings, types, others = (
+        np.frombuffer(bytes(map(numbers.__getitem__, cells[ids].tolist())), np.uint8).astype(int)
+        for numbers, cells in (
+            (BINDINGS, symbols.binding),
+            (TYPES, symbols.kind),
+            (_OTHERS, symbols.visibility),
+        )
+    )
     is_unique, cpu_bits = own_marks(job, ids)
     bindings[is_unique] = elf.STB_GNU_UNIQUE
     return {
