@@ -7,7 +7,8 @@ from bfdpy.codec.source import Source
 from bfdpy.codec.strings import decode
 from bfdpy.errors import FormatError
 
-_LONGEST = 70  # Ten bytes hold any 64-bit number.
+_LONGEST = 10  # That many bytes hold any 64-bit number.
+_ENDS_EARLY = "the stream ends too early"
 
 _LIMITS = np.array([1 << bits for bits in range(7, 64, 7)], np.uint64)
 
@@ -68,18 +69,21 @@ class Cursor:
         try:
             value = self.data[self.position]
         except IndexError:
-            raise self.error("the stream ends too early") from None
+            raise self.error(_ENDS_EARLY) from None
         self.position += 1
         return value
 
     def uleb(self) -> int:
         value = shift = 0
-        while (byte := self.byte()) & 0x80:
+        for byte in self.data[self.position : self.position + _LONGEST]:
+            self.position += 1
+            if byte < 0x80:
+                return value | byte << shift
             value |= (byte & 0x7F) << shift
             shift += 7
-            if shift == _LONGEST:
-                raise self.error("a LEB128 number is wider than 64 bits")
-        return value | byte << shift
+        if shift == 7 * _LONGEST:
+            raise self.error("a LEB128 number is wider than 64 bits")
+        raise self.error(_ENDS_EARLY)
 
     def sleb(self) -> int:
         start = self.position

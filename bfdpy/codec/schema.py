@@ -5,7 +5,7 @@ A schema is a flat `construct.Struct` of integers (`FormatField`) and `Bytes`. F
 """
 
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -53,6 +53,11 @@ class Layout:
 
 
 layout = cache(Layout)
+
+
+def rows_of(records: Array, *fields: str) -> Iterator[tuple[Any, ...]]:
+    """Some fields of each record. numpy's own way of choosing several is slow on short tables."""
+    return zip(*[records[field].tolist() for field in fields])  # noqa: B905
 
 
 def check_field(dtype: np.dtype[Any], field: str, value: object) -> None:

@@ -1,5 +1,6 @@
 """Names, and tables of NUL-terminated names."""
 
+from array import array
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -68,10 +69,10 @@ class StringTable:
             return []
         if decode_padded(key) != name:  # No bytes would give it.
             return []
-        is_start, at = np.zeros(len(data), bool), -1
+        starts, at = array("q"), -1
         while (at := data.find(key, at + 1)) >= 0:
-            is_start[at] = True
-        return is_start[offsets].nonzero()[0].tolist()
+            starts.append(at)
+        return np.isin(offsets, starts).nonzero()[0].tolist()
 
     def _terminated(self, offsets: Array, field: str) -> bytes:
         """The table, once it is known to hold a whole name at each offset."""

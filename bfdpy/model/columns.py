@@ -139,10 +139,9 @@ class ColumnStore:
             cells = columns.get(column)
             if in_bulk and self._dtype(column) is not object and not isinstance(cells, list):
                 old = self.array(column)
-                grown = self._arrays[column] = np.zeros(ids.stop, old.dtype)
-                grown[: ids.start] = old
-                if cells is not None or default:  # Pages that stay zero cost nothing.
-                    grown[ids.start :] = default if cells is None else cells
+                new = np.asarray(default if cells is None else cells).astype(old.dtype, copy=False)
+                new = np.broadcast_to(new, count)
+                self._arrays[column] = np.concatenate([old, new]) if len(old) else new
                 self.lists.pop(column, None)
                 continue
             if cells is None:
@@ -168,12 +167,13 @@ class ColumnStore:
         if column in self._arrays:
             return self._arrays[column]
         declared = self._declared.get(column)
+        cells: Cells
         if declared is None:
             cells = self.records[column]
         elif declared.compute is None:
             is_long = self.count > _LONG and column in _SIGNED
             default = declared.default
-            cells = np.full(self.count, default) if is_long else [default] * self.count
+            cells = np.broadcast_to(default, self.count) if is_long else [default] * self.count
         elif declared.inputs:
             compute = declared.compute.__get__(self)
             if self.count > _LONG and not isinstance(declared.compute, staticmethod):

@@ -16,7 +16,7 @@ from bfdpy.model.columns import Cells, ColumnStore, Constant, derived, stored
 if TYPE_CHECKING:
     from bfdpy.model.native import NativeFile
 
-__all__ = ["Cells", "Constant", "Table", "derived", "stored"]
+__all__ = ["Cells", "Constant", "Table", "derived", "ids_where", "stored"]
 
 # Decoding and indexing a table's names costs as much as many searches, and more the longer it is.
 _MOST_SEARCHES, _ROWS_PER_SEARCH = 8, 256
@@ -150,7 +150,7 @@ class Table(ColumnStore):
         return self.extend(1, listed, **{column: [cell] for column, cell in cells.items()})[0]
 
     def extend(self, count: int, listed: bool = True, **columns: Cells) -> range:
-        """Add rows at the end. Columns that are not given get their defaults."""
+        """Add rows at the end. Columns that are not given get their defaults; arrays are kept."""
         self.touch()
         ids = self._add_cells(count, columns)
         if listed:
@@ -224,6 +224,13 @@ class Table(ColumnStore):
         else:
             self._order = [id for id in order if id not in dropped]
         self._dropped = set()
+
+
+def ids_where(is_chosen: Array) -> Sequence[int]:
+    """A range if they are one run, as the imports and the exports among symbols mostly are."""
+    ids = is_chosen.nonzero()[0]
+    run = range(ids.item(0), ids.item(-1) + 1) if len(ids) else range(0)
+    return run if len(run) == len(ids) else ids.tolist()
 
 
 def _remove_id(ids: list[int], id: int) -> None:

@@ -41,10 +41,10 @@ class _Watched(Source):
         if size and (schema or region[:2] not in self.seen):
             self.seen[region[:2]] = region
 
-    def view(self, offset: int, size: int, field: str) -> Buffer:
-        data = super().view(offset, size, field)
+    def _locate(self, offset: int, size: int, field: str) -> tuple[Buffer, int]:
+        place = super()._locate(offset, size, field)
         self._note(offset, size, None, field)
-        return data
+        return place
 
     def record(
         self, schema: Schema, offset: int, field: str, on_edit: Callable[[], None] | None = None

@@ -9,12 +9,9 @@ from bfdpy.backends.elf.dynamic_symbols import DynamicSymbols
 from bfdpy.backends.elf.exports import ElfExports
 from bfdpy.backends.elf.fixups import ElfFixups
 from bfdpy.backends.elf.groups import ElfGroups
-from bfdpy.backends.elf.hashes import HashTables
 from bfdpy.backends.elf.headers import Headers
 from bfdpy.backends.elf.imports import ElfImports
-from bfdpy.backends.elf.loader_tables import encoded_spans
 from bfdpy.backends.elf.machines import arch_of
-from bfdpy.backends.elf.notes import Area, Notes, loaded_areas
 from bfdpy.backends.elf.relocations import ElfRelocations
 from bfdpy.backends.elf.sections import ElfSections
 from bfdpy.backends.elf.segments import LARGEST_TABLE, ElfSegments, ProgramHeaders
@@ -29,7 +26,9 @@ from bfdpy.model.kinds import FileKind, Format
 from bfdpy.model.native import NativeFile
 
 if TYPE_CHECKING:
+    from bfdpy.backends.elf.hashes import HashTables
     from bfdpy.backends.elf.inspector import ElfInspector
+    from bfdpy.backends.elf.notes import Area, Notes
     from bfdpy.model.binary import Binary
     from bfdpy.model.code_map import CodeMap
     from bfdpy.model.loading import Loading
@@ -66,15 +65,21 @@ class ElfFile(NativeFile):
         return Versions(self)
 
     @lazy
-    def hash_tables(self) -> HashTables:
+    def hash_tables(self) -> "HashTables":
+        from bfdpy.backends.elf.hashes import HashTables
+
         return HashTables(self)
 
     @property
-    def notes(self) -> Notes:
+    def notes(self) -> "Notes":
+        from bfdpy.backends.elf.notes import Notes
+
         return Notes(self)
 
     @lazy
-    def note_areas(self) -> list[Area]:
+    def note_areas(self) -> "list[Area]":
+        from bfdpy.backends.elf.notes import loaded_areas
+
         return list(loaded_areas(self))
 
     @lazy
@@ -276,6 +281,8 @@ class ElfFile(NativeFile):
 
     @lazy
     def _encoded_spans(self) -> list[tuple[int, int]]:
+        from bfdpy.backends.elf.loader_tables import encoded_spans
+
         return list(encoded_spans(self))
 
     def check_patch(self, offset: int, data: bytes) -> None:

@@ -1,13 +1,13 @@
 """The tables that say where everything else is, as the file was opened. Edits never touch them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import schemas
 from bfdpy.codec.arrays import Array, ByteOrder
 from bfdpy.codec.lazy import lazy
-from bfdpy.codec.schema import Schema, layout
+from bfdpy.codec.schema import Schema, layout, rows_of
 from bfdpy.codec.source import Source
 from bfdpy.codec.strings import StringTable
 from bfdpy.errors import FormatError
@@ -24,11 +24,6 @@ class Span(NamedTuple):
     offset: int
     size: int
     """In the file."""
-
-
-def rows_of(records: Array, *fields: str) -> Iterator[tuple[int, ...]]:
-    """Some fields of each record. numpy's own way of choosing several is slow on short tables."""
-    return zip(*[records[field].tolist() for field in fields], strict=True)
 
 
 class Headers:

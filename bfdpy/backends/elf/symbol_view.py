@@ -6,7 +6,7 @@ from bfdpy.backends.elf import constants as elf
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.strings import Names
 from bfdpy.model.kinds import Binding
-from bfdpy.model.table import Table, derived, stored
+from bfdpy.model.table import Table, derived, ids_where, stored
 
 if TYPE_CHECKING:
     from bfdpy.backends.elf.file import ElfFile
@@ -21,7 +21,7 @@ class SymbolView(Table):
         records = file.dynamic_symbol_table.records
         is_member = self.selects(records["st_shndx"], records["st_info"], records["st_other"])
         is_member[0] = False
-        super().__init__(file, len(records), listed=is_member.nonzero()[0].tolist())
+        super().__init__(file, len(records), listed=ids_where(is_member))
 
     @staticmethod
     def selects(st_shndx: Any, st_info: Any, st_other: Any) -> Any:

@@ -28,7 +28,7 @@ class LoadCommand:
     @property
     def type(self) -> str:
         """As "LC_RPATH"."""
-        return _NAMES.get(self.cmd, f"unknown-{self.cmd:#x}")
+        return _NAMES.get(self.cmd) or f"unknown-{self.cmd:#x}"
 
     @property
     def schema(self) -> Schema:
@@ -41,9 +41,10 @@ class LoadCommand:
     @property
     def record(self) -> Record:
         if self._record is None:
-            if self.cmdsize < self.fixed_size:
+            schema = self.schema
+            if self.cmdsize < layout(schema).size:
                 raise self.error(f"is too small for {self.type}", "cmdsize", self.cmdsize)
-            self._record = self.source.record(self.schema, self.position, self.type)
+            self._record = self.source.record(schema, self.position, self.type)
         return self._record
 
     def __getattr__(self, field: str) -> Any:

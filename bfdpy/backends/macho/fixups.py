@@ -15,12 +15,13 @@ from bfdpy.backends.macho.chain_formats import (
     walk,
 )
 from bfdpy.backends.macho.chains import Chains, decode_chains
-from bfdpy.backends.macho.opcodes import Binds, Target
+from bfdpy.backends.macho.opcodes import Binds, TargetKey
 from bfdpy.backends.macho.relocation_records import decode_records, is_pcrel, type_id
 from bfdpy.codec.arrays import Array, words
 from bfdpy.codec.leb128 import Cursor
 from bfdpy.model.kinds import NO_ID
 from bfdpy.model.relocation_table import FixupTable
+from bfdpy.model.table import stored
 from bfdpy.reloc.howto import NativeType
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ BIND_STREAMS = ("bind", "lazy_bind", "weak_bind")
 # A type_id is one of these origins, plus the opcodes' type or the chain's pointer format.
 REBASE, BIND, LAZY_BIND, WEAK_BIND, CHAINED_REBASE, CHAINED_BIND = range(0, 0x600, 0x100)
 LOCAL_RELOCATION, EXTERNAL_RELOCATION, INDIRECT_POINTER, LAZY_POINTER = range(0x600, 0xA00, 0x100)
+LOCAL_POINTER = INDIRECT_POINTER + 1
 NUMBER = 0xFF
 
 
@@ -58,7 +60,7 @@ def _types(bits: int) -> dict[int, NativeType]:
         EXTERNAL_RELOCATION + type_id(0, 4, True): NativeType("EXTERNAL_RELOCATION", "pcrel32"),
         EXTERNAL_RELOCATION + type_id(2, 4, True): NativeType("EXTERNAL_RELOCATION", "pcrel32"),
         INDIRECT_POINTER: NativeType("S_NON_LAZY_SYMBOL_POINTERS", absolute),
-        INDIRECT_POINTER + 1: NativeType("INDIRECT_SYMBOL_LOCAL", "relative"),
+        LOCAL_POINTER: NativeType("INDIRECT_SYMBOL_LOCAL", "relative"),
         LAZY_POINTER: NativeType("S_LAZY_SYMBOL_POINTERS", "jump_slot"),
     }
 
@@ -66,7 +68,7 @@ def _types(bits: int) -> dict[int, NativeType]:
 class BindData(NamedTuple):
     """What the file as opened says about its binds. Targets are distinct."""
 
-    targets: list[Target]
+    targets: list[TargetKey]
     streams: dict[str, Binds]
     chains: Chains | None = None
     chain_targets: tuple[int, ...] = ()
@@ -87,7 +89,7 @@ def cursor_for(file: "MachOFile", table: str) -> Cursor:
 
 
 def read_bind_data(file: "MachOFile") -> BindData:
-    targets: dict[Target, int] = {}
+    targets: dict[TargetKey, int] = {}
     offset, size = file.table_span("chained_fixups")
     if size:
         data = file.source.window(offset, size, "LC_DYLD_CHAINED_FIXUPS")
@@ -100,7 +102,7 @@ def read_bind_data(file: "MachOFile") -> BindData:
             for name in BIND_STREAMS
             if (cursor := cursor_for(file, name))
         }
-        total = sum([len(target.name) for target in targets])
+        total = sum([len(name) for name, _, _ in targets])
         file.source.check_limit("name_bytes", total, 0, "bind opcodes")
         return BindData(list(targets), streams)
     return _classic_bind_data(file)
@@ -115,7 +117,7 @@ def _classic_bind_data(file: "MachOFile") -> BindData:
     used = np.concatenate([external.value[external.is_extern], file.opened_indirect_symbols])
     used = np.unique(used[used < len(records)])
     indexes = np.full(len(records) + 1, NO_ID)
-    targets: dict[Target, int] = {}
+    targets: dict[TargetKey, int] = {}
     names = symbols.strings.many(records["n_strx"][used], "n_strx")
     for id, name, n_type, n_desc in zip(
         used.tolist(),
@@ -128,7 +130,7 @@ def _classic_bind_data(file: "MachOFile") -> BindData:
             ordinal = c.BIND_SPECIAL_DYLIB_FLAT_LOOKUP
         elif ordinal > c.MAX_LIBRARY_ORDINAL:
             ordinal -= 0x100
-        target = Target(name, ordinal, bool(n_desc & c.N_WEAK_REF))
+        target = name, ordinal, bool(n_desc & c.N_WEAK_REF)
         indexes[id] = targets.setdefault(target, len(targets))
     return BindData(list(targets), {}, symbol_targets=indexes)
 
@@ -145,8 +147,24 @@ class MachOFixups(FixupTable):
         else:
             parts = list(_opcode_rows(file, data.streams))
         parts = parts or [Rows(np.zeros(0, np.uint64), *[np.zeros(0, np.int64)] * 3)]
-        rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
-        super().__init__(file, len(rows.address), **rows._asdict())
+        self._opened = rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
+        super().__init__(
+            file, len(rows.address), address=rows.address, type_id=rows.type_id, symbol=rows.symbol
+        )
+
+    @stored
+    def addend(self) -> Array:
+        """Outside chains, a rebase finds its target in place."""
+        addresses, type_ids, _, addends = self._opened
+        origins = type_ids & ~NUMBER
+        in_place = (origins == REBASE) | (origins == LOCAL_RELOCATION) | (type_ids == LOCAL_POINTER)
+        targets = self.file.segment_table.words_at(
+            addresses[in_place], self.file.schemas.pointer_size
+        )
+        targets[type_ids[in_place] == REBASE + c.TYPE_TEXT_ABSOLUTE32] &= np.uint64(0xFFFFFFFF)
+        addends = addends.copy()
+        addends[in_place] = targets.view(np.int64)
+        return addends
 
     @property
     def types(self) -> Mapping[int, NativeType]:
@@ -156,17 +174,16 @@ class MachOFixups(FixupTable):
         return type_id & NUMBER
 
 
-def _rebase_rows(file: "MachOFile", addresses: Array, type_ids: Array) -> Rows:
-    targets = file.segment_table.words_at(addresses, file.schemas.pointer_size)
-    targets[type_ids == REBASE + c.TYPE_TEXT_ABSOLUTE32] &= np.uint64(0xFFFFFFFF)
-    return Rows(addresses, type_ids, np.full(len(addresses), NO_ID), targets.view(np.int64))
+def _rebase_rows(addresses: Array, type_ids: Array) -> Rows:
+    zeros = np.zeros(len(addresses), np.int64)
+    return Rows(addresses, type_ids, zeros + NO_ID, zeros)
 
 
 def _opcode_rows(file: "MachOFile", streams: dict[str, Binds]) -> Iterator[Rows]:
     segments = file.segment_table
     rebases = opcodes.decode_rebases(cursor_for(file, "rebase"), file.schemas.pointer_size)
     addresses = segments.addresses_of(rebases.segment, rebases.offset, "rebase opcodes")
-    yield _rebase_rows(file, addresses, REBASE + rebases.type)
+    yield _rebase_rows(addresses, REBASE + rebases.type)
     for name, origin in zip(BIND_STREAMS, (BIND, LAZY_BIND, WEAK_BIND), strict=True):
         if (binds := streams.get(name)) is None:
             continue
@@ -179,7 +196,7 @@ def _opcode_rows(file: "MachOFile", streams: dict[str, Binds]) -> Iterator[Rows]
 
 
 def is_threaded(binds: Binds) -> bool:
-    return bool((binds.type >= opcodes.THREADED_TABLE).any())
+    return bool(np.count_nonzero(binds.type >= opcodes.THREADED_TABLE))
 
 
 def _threaded_rows(file: "MachOFile", binds: Binds) -> Iterator[Rows]:
@@ -243,12 +260,12 @@ def _classic_rows(file: "MachOFile", targets: Array) -> Iterator[Rows]:
         records = decode_records(file, file.table_rows(table, file.schemas.relocation))
         addresses = base + records.address.astype(np.int32).astype(np.uint64) & wrap
         if table == "local_relocations":
-            yield _rebase_rows(file, addresses, LOCAL_RELOCATION + records.type_id)
+            yield _rebase_rows(addresses, LOCAL_RELOCATION + records.type_id)
             continue
-        stored = file.segment_table.words_at(addresses, size).astype(f"i{size}").astype(np.int64)
+        held = file.segment_table.words_at(addresses, size).astype(f"i{size}").astype(np.int64)
         # On i386 a displacement is stored as if the symbol were at 0.
         place = addresses.view(np.int64) if size == 4 else -4
-        addends = np.where(is_pcrel(records.type_id), stored.astype(np.int32) + place, stored)
+        addends = np.where(is_pcrel(records.type_id), held.astype(np.int32) + place, held)
         symbols = targets[np.minimum(records.value, len(targets) - 1)]
         yield Rows(addresses, EXTERNAL_RELOCATION + records.type_id, symbols, addends)
     yield from _pointer_rows(file, targets)
@@ -265,7 +282,7 @@ def _pointer_rows(file: "MachOFile", targets: Array) -> Iterator[Rows]:
             entries = file.opened_indirect_symbols[part]
             addresses = np.arange(len(entries), dtype=np.uint64) * size + sections.address[id]
             local = addresses[entries == c.INDIRECT_SYMBOL_LOCAL]
-            yield _rebase_rows(file, local, np.full(len(local), INDIRECT_POINTER + 1))
+            yield _rebase_rows(local, np.full(len(local), LOCAL_POINTER))
             bound = entries < len(targets) - 1
             zeros = np.zeros(int(bound.sum()), np.int64)
             yield Rows(addresses[bound], zeros + origin, targets[entries[bound]], zeros)

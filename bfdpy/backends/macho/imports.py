@@ -72,9 +72,9 @@ class MachOImports(ImportTable):
                 ]
         else:
             found = {
-                (target.name, target.ordinal): bool(target.flags & c.BIND_SYMBOL_FLAGS_WEAK_IMPORT)
-                for target in file.bind_data.targets
-                if target.ordinal not in OWN_DEFINITION
+                (name, ordinal): bool(flags & c.BIND_SYMBOL_FLAGS_WEAK_IMPORT)
+                for name, ordinal, flags in file.bind_data.targets
+                if ordinal not in OWN_DEFINITION
             }
             names, ordinals = [name for name, _ in found], [ordinal for _, ordinal in found]
             weak = list(found.values())

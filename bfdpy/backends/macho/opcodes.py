@@ -1,5 +1,6 @@
 """The rebase and bind opcodes of LC_DYLD_INFO, as plain columns and back."""
 
+from array import array
 from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -50,6 +51,10 @@ class Target(NamedTuple):
     flags: int = 0
 
 
+TargetKey = tuple[str, int, int]
+"""A `Target` as a plain tuple, which costs a fraction as much to make."""
+
+
 class Rebases(NamedTuple):
     segment: Array
     offset: Array
@@ -72,13 +77,16 @@ class Binds(NamedTuple):
 
 def _expand(cursor: Cursor, runs: list[int], width: int) -> list[Array]:
     """Rows from runs of (count, stride, offset, other cells), with the offset's column first."""
-    if max(runs, default=0) > _WRAP:
-        raise cursor.error("a number is wider than 64 bits")
-    total = sum(runs[::width])
+    try:
+        cells = array("Q", runs)  # Several times quicker than numpy's own conversion.
+    except OverflowError:
+        raise cursor.error("a number is wider than 64 bits") from None
+    sizes = runs[::width]
+    total = sum(sizes)
     cursor.check_limit("items", total)
-    table = np.array(runs, np.uint64).reshape(-1, width).T
+    table = np.frombuffer(cells, np.uint64).reshape(-1, width).T
     counts, signed = table[0].view(np.int64), table.view(np.int64)
-    if total == len(counts) and counts.all():
+    if total == len(sizes) and 0 not in sizes:
         return [table[2], *signed[3:]]
     steps = np.arange(total) - (counts.cumsum() - counts).repeat(counts)
     offsets = table[2].repeat(counts) + table[1].repeat(counts) * steps.view(np.uint64)
@@ -123,7 +131,7 @@ def decode_rebases(cursor: Cursor, pointer_size: int) -> Rebases:
 
 
 def decode_binds(
-    cursor: Cursor, pointer_size: int, targets: dict[Target, int], stream: str
+    cursor: Cursor, pointer_size: int, targets: dict[TargetKey, int], stream: str
 ) -> Binds:
     """`stream` is "bind", "lazy_bind" or "weak_bind". New targets are numbered in `targets`."""
     data, end = cursor.data, len(cursor.data)
@@ -133,8 +141,13 @@ def decode_binds(
     type, target, name = c.TYPE_POINTER, -1, None
     while at < end:
         byte = data[at]
-        opcode, number = byte & _OPCODE, byte & _IMMEDIATE
-        cursor.position = at = at + 1
+        at += 1
+        if byte <= _IMMEDIATE:  # DONE
+            if stream != "lazy_bind":
+                break
+            position, addend = at, 0
+            continue
+        opcode, number, cursor.position = byte & _OPCODE, byte & _IMMEDIATE, at
         if _DO_BIND <= opcode <= _DO_BIND_ULEB_TIMES_SKIPPING_ULEB:
             count, stride = 1, pointer_size
             if opcode == _DO_BIND_ADD_ADDR_ULEB:
@@ -146,21 +159,17 @@ def decode_binds(
             if target < 0:
                 if name is None:
                     raise cursor.error("a bind comes before any symbol")
-                target = targets.setdefault(Target(name, ordinal, flags), len(targets))
+                target = targets.setdefault((name, ordinal, flags), len(targets))
             runs += count, stride, offset, segment, type, target, addend, position
             offset = offset + count * stride & _WRAP
         elif opcode == _SET_SYMBOL_TRAILING_FLAGS_IMM:
             name, flags, target = cursor.string(), number, -1
             if flags & c.BIND_SYMBOL_FLAGS_NON_WEAK_DEFINITION and stream == "weak_bind":
-                targets.setdefault(Target(name, ordinal, flags), len(targets))
+                targets.setdefault((name, ordinal, flags), len(targets))
         elif opcode == _ADD_ADDR_ULEB:
             offset = offset + cursor.uleb() & _WRAP
         elif opcode == _SET_SEGMENT_AND_OFFSET_ULEB:
             segment, offset = number, cursor.uleb()
-        elif opcode == _DONE:
-            if stream != "lazy_bind":
-                break
-            position, addend = at, 0
         elif opcode == _SET_DYLIB_ORDINAL_IMM:
             ordinal, target = number, -1
         elif opcode == _SET_DYLIB_SPECIAL_IMM:

@@ -8,10 +8,9 @@ import numpy as np
 from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho import section_kinds as kinds
 from bfdpy.codec.arrays import Array
-from bfdpy.codec.schema import layout
+from bfdpy.codec.schema import layout, rows_of
 from bfdpy.codec.strings import decode_padded
 from bfdpy.errors import InvalidValueError, LayoutError, UnsupportedError
-from bfdpy.model.kinds import SectionFlag, SectionKind
 from bfdpy.model.table import derived, stored
 from bfdpy.model.tables import NewSection, SectionTable
 
@@ -25,28 +24,21 @@ class MachOSections(SectionTable):
     native_columns = ("segment_name",)
 
     def __init__(self, file: "MachOFile") -> None:
-        shape = layout(file.schemas.section)
-        parts, owners, protections = [], [], []
+        shape, head = layout(file.schemas.section), layout(file.schemas.segment).size
+        tables, owners, protections = [], [], []
         for index, segment in enumerate(file.segment_commands):
-            fields, start = segment.record, segment.position + segment.fixed_size
+            fields = segment.record
             count = fields.nsects
-            if count * shape.size > segment.cmdsize - segment.fixed_size:
+            if count * shape.size > segment.cmdsize - head:
                 raise segment.error("is more than the command holds", "nsects", count)
-            parts.append(
-                segment.source.rows(file.schemas.section, start, count, "nsects").tobytes()
-            )
+            tables.append((segment.position + head, count))
             owners += [index] * count
             protections += [None if file.is_object else fields.initprot] * count
-        records = np.frombuffer(b"".join(parts), shape.dtype)
+        records = file.source.joined_rows(file.schemas.section, tables, "nsects")
         super().__init__(file, len(owners), records=records, segment=owners, protection=protections)
 
-    @derived("sectname")
-    def name(self, sectname: bytes) -> str:
-        return decode_padded(sectname)
-
-    @derived("segname")
-    def segment_name(self, segname: bytes) -> str:
-        return decode_padded(segname)
+    name = derived("sectname")(staticmethod(decode_padded))
+    segment_name = derived("segname")(staticmethod(decode_padded))
 
     @derived("addr")
     def address(self, addr: int) -> int:
@@ -64,13 +56,10 @@ class MachOSections(SectionTable):
     def section_type(self, bits: int) -> int:
         return bits & c.SECTION_TYPE
 
-    @derived("section_flags", "segment_name", "name", "protection")
-    def kind(self, bits: int, segment: str, name: str, protection: int | None) -> SectionKind:
-        return kinds.kind_of(bits, segment, name, protection)
-
-    @derived("kind", "section_flags")
-    def flags(self, kind: SectionKind, bits: int) -> frozenset[SectionFlag]:
-        return kinds.flags_of(kind, bits)
+    kind = derived("section_flags", "segment_name", "name", "protection")(
+        staticmethod(kinds.kind_of)
+    )
+    flags = derived("kind", "section_flags")(staticmethod(kinds.flags_of))
 
     @derived("section_type", "reserved2")
     def entry_size(self, type: int, stub_size: int) -> int:
@@ -87,7 +76,7 @@ class MachOSections(SectionTable):
         # A dSYM keeps the headers of the sections that it leaves out, with offset 0.
         return [
             size if offset and bits & c.SECTION_TYPE not in kinds.ZERO_FILL_TYPES else 0
-            for size, offset, bits in self.records[["size", "offset", "section_flags"]].tolist()
+            for size, offset, bits in rows_of(self.records, "size", "offset", "section_flags")
         ]
 
     def find(self, name: str) -> Sequence[int]:
@@ -112,7 +101,8 @@ class MachOSections(SectionTable):
     def opened_data(self, id: int) -> bytes:
         if id >= len(self.records):
             return b""
-        offset, size, bits = self.records[["offset", "size", "section_flags"]][id].tolist()
+        fields = ("offset", "size", "section_flags")
+        offset, size, bits = (self.records[field].item(id) for field in fields)
         if not offset or bits & c.SECTION_TYPE in kinds.ZERO_FILL_TYPES:
             return b""
         return bytes(self.file.source.read(offset, size, f"contents of section {self.name[id]!r}"))

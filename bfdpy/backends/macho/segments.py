@@ -8,7 +8,7 @@ import numpy as np
 
 from bfdpy.backends.macho import constants as c
 from bfdpy.codec.arrays import Array, words
-from bfdpy.codec.schema import layout
+from bfdpy.codec.schema import layout, rows_of
 from bfdpy.codec.strings import decode_padded
 from bfdpy.model.kinds import NO_ID, permissions
 from bfdpy.model.table import derived
@@ -86,10 +86,10 @@ class MachOSegments(SegmentTable):
         """Where places given by segment and offset are, once they are known to be inside."""
         if not len(indexes):
             return np.zeros(0, np.uint64)
-        if int(indexes.max()) >= len(self.records):
-            raise self.file.source.error("names no segment", 0, field, int(indexes.max()))
+        if (highest := indexes.item(indexes.argmax())) >= len(self.records):
+            raise self.file.source.error("names no segment", 0, field, highest)
         outside = offsets >= self.records["vmsize"][indexes]
-        if outside.any():
+        if np.count_nonzero(outside):
             problem = "lies outside its segment"
             raise self.file.source.error(problem, 0, field, int(offsets[outside][0]))
         addresses: Array = self.records["vmaddr"].astype(np.uint64)[indexes] + offsets
@@ -98,7 +98,7 @@ class MachOSegments(SegmentTable):
     def words_at(self, addresses: Array, size: int) -> Array:
         """The unsigned word at each address. Zero-fill holds zeros."""
         values = np.zeros(len(addresses), np.uint64)
-        spans = self.records[["vmaddr", "fileoff", "filesize"]].tolist() if len(addresses) else ()
+        spans = rows_of(self.records, "vmaddr", "fileoff", "filesize") if len(addresses) else ()
         for start, offset, stored in spans:
             if stored < size:
                 continue

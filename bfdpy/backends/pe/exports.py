@@ -16,7 +16,7 @@ from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import layout, pack
 from bfdpy.codec.source import Source
 from bfdpy.errors import InvalidValueError
-from bfdpy.model.table import Constant, stored
+from bfdpy.model.table import stored
 from bfdpy.model.tables import ExportTable
 
 if TYPE_CHECKING:
@@ -38,8 +38,6 @@ def forward_to(library: str, forward: str) -> str:
 
 
 class PeExports(ExportTable):
-    rva = Constant(0)
-
     def __init__(self, file: "ImageFile", rva: int, size: int) -> None:
         self._rva, self._size, memory = rva, size, file.memory
         schema, field = schemas.EXPORT_DIRECTORY, "export directory"
@@ -53,7 +51,7 @@ class PeExports(ExportTable):
         targets = table("AddressOfFunctions", header.NumberOfFunctions)
         self._name_rvas = table("AddressOfNames", header.NumberOfNames)
         named = table("AddressOfNameOrdinals", header.NumberOfNames, 16)
-        if len(named) and named.max() >= len(targets):
+        if len(named) and named.item(named.argmax()) >= len(targets):
             problem = "lists an index beyond NumberOfFunctions"
             raise memory.error(problem, header.AddressOfNameOrdinals, "AddressOfNameOrdinals")
         is_nameless = targets != 0
@@ -63,8 +61,7 @@ class PeExports(ExportTable):
         """Each row's place in the name table, or beyond it."""
         self._slots = slots[self._ranks]
         self._targets = targets[self._slots]
-        self._is_forward = (self._targets >= rva) & (self._targets < rva + size)
-        super().__init__(file, len(slots), rva=np.where(self._is_forward, 0, self._targets))
+        super().__init__(file, len(slots))
         self.moves = file.section_table.is_floating(max(rva, header.AddressOfFunctions))
         """Whether the directory is written anew."""
 
@@ -72,6 +69,15 @@ class PeExports(ExportTable):
     def library(self) -> str | None:
         rva = self._header.Name
         return self.file.memory.string(rva, "Name of the export directory") if rva else None
+
+    @lazy
+    def _is_forward(self) -> Array:
+        found: Array = (self._targets >= self._rva) & (self._targets < self._rva + self._size)
+        return found
+
+    @stored
+    def rva(self) -> Array:
+        return np.where(self._is_forward, 0, self._targets)
 
     @stored
     def name(self) -> list[Any]:

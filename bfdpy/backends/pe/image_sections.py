@@ -17,7 +17,7 @@ from bfdpy.backends.pe.schemas import SECTION_HEADER
 from bfdpy.backends.pe.sections import CoffSections
 from bfdpy.codec.arrays import Array, align_up
 from bfdpy.codec.lazy import lazy
-from bfdpy.codec.schema import layout
+from bfdpy.codec.schema import layout, rows_of
 from bfdpy.errors import FormatError, InUseError, InvalidValueError, LayoutError
 from bfdpy.model.kinds import SectionFlag, SectionKind
 from bfdpy.model.table import derived, stored
@@ -49,22 +49,26 @@ class ImageSections(CoffSections):
         except FormatError:
             return False
 
+    # An image has few sections, and on those Python is quicker than numpy.
+
     @stored
     def rva(self) -> Array:
         return self.records["VirtualAddress"].astype(np.int64)
 
     @stored
-    def address(self) -> Array:
-        return self.array("rva").astype(np.uint64) + np.uint64(self.file.image_base)
+    def address(self) -> list[int]:
+        base = self.file.image_base
+        return [(base + rva) % (1 << 64) for rva in self.records["VirtualAddress"].tolist()]
 
     @stored
-    def size(self) -> Array:
-        sizes = self.records["VirtualSize"]
-        return np.where(sizes, sizes, self.records["SizeOfRawData"])
+    def size(self) -> list[int]:
+        return [size or raw for size, raw in rows_of(self.records, "VirtualSize", "SizeOfRawData")]
 
     @stored
-    def file_size(self) -> Array:
-        return np.where(self.records["PointerToRawData"], self.records["SizeOfRawData"], 0)
+    def file_size(self) -> list[int]:
+        return [
+            at and raw for at, raw in rows_of(self.records, "PointerToRawData", "SizeOfRawData")
+        ]
 
     @stored
     def alignment(self) -> list[int]:
@@ -107,7 +111,7 @@ class ImageSections(CoffSections):
     def floating(self) -> int | None:
         """The `TABLES` section as opened, unless another tool has built on it."""
         last = len(self.records) - 1
-        if last < 0 or self.records["Name"][last].tobytes().rstrip(b"\0") != TABLES.encode():
+        if last < 0 or self.records["Name"].item(last).rstrip(b"\0") != TABLES.encode():
             return None
         others = set(Directory) - {*_MOVABLE, Directory.CERTIFICATE}
         start = self.records["VirtualAddress"][last]

@@ -34,8 +34,8 @@ def _read_thunks(file: "ImageFile") -> tuple[Array, list[int]]:
         size += tables[-1].nbytes
         if size > file.source.size:
             raise memory.error("lists more imports than the file could hold", rva, "lookup table")
-    thunks = np.concatenate(tables) if tables else np.empty(0)
-    return thunks.astype(np.uint64), list(map(len, tables))
+    thunks = np.concatenate(tables, dtype=np.uint64) if tables else np.empty(0, np.uint64)
+    return thunks, list(map(len, tables))
 
 
 class PeImports(ImportTable):
@@ -45,8 +45,7 @@ class PeImports(ImportTable):
         self._libraries = file.import_directory.opened
         thunks, self._counts = _read_thunks(file)
         self._by_name = thunks < ordinal_flag(file.bits)
-        self._numbers = (thunks & c.MOST_SHORT_COUNT).astype(np.int64)
-        self._name_rvas = thunks[self._by_name].astype(np.int64)
+        self._name_rvas = thunks[self._by_name].view(np.int64)
         self._thunks = thunks
         super().__init__(file, len(thunks))
         if len(file.import_directory.delay_rows):
@@ -77,7 +76,8 @@ class PeImports(ImportTable):
     def ordinal(self) -> list[Any]:
         if len(self._name_rvas) == self.count:
             return [None] * self.count
-        return np.where(self._by_name, None, self._numbers).tolist()  # type: ignore[call-overload,no-any-return]
+        numbers = self._thunks & c.MOST_SHORT_COUNT
+        return np.where(self._by_name, None, numbers).tolist()  # type: ignore[call-overload,no-any-return]
 
     @stored
     def hint(self) -> list[int]:

@@ -11,7 +11,7 @@ from bfdpy.backends.pe import schemas
 from bfdpy.backends.pe.constants import Directory
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.lazy import lazy
-from bfdpy.codec.schema import Schema
+from bfdpy.codec.schema import Schema, layout, rows_of
 from bfdpy.errors import InUseError, InvalidValueError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ class ImportDirectory:
         self.rva, _ = file.directory(Directory.IMPORT)
         self.delay_rva, _ = file.directory(Directory.DELAY_IMPORT)
         self.rows = self._rows(schemas.IMPORT_DESCRIPTOR, "Name", self.rva)
-        if not self.rows["FirstThunk"].all():  # The loader stops there too.
-            self.rows = self.rows[: self.rows["FirstThunk"].argmin()]
+        if 0 in (slots := self.rows["FirstThunk"].tolist()):  # The loader stops there too.
+            self.rows = self.rows[: slots.index(0)]
         self.delay_rows = self._rows(schemas.DELAY_DESCRIPTOR, "DllNameRVA", self.delay_rva)
         self.opened = self._read()
         self.thunk_tables = [entry.lookup_rva or entry.slots_rva or 0 for entry in self.opened]
@@ -59,16 +59,13 @@ class ImportDirectory:
         """Whether the import directory is written anew."""
 
     def _rows(self, schema: Schema, key: str, rva: int) -> Array:
-        memory, field = self._file.memory, "import directory"
-        rows: Array = (
-            memory.rows_until_zero(schema, key, rva, field)
-            if rva
-            else memory.rows(schema, 0, 0, "")
-        )
+        if not rva:
+            return np.empty(0, layout(schema).dtype)
+        rows: Array = self._file.memory.rows_until_zero(schema, key, rva, "import directory")
         return rows
 
     def _read(self) -> list[Library]:
-        plain = zip(*(self.rows[field].tolist() for field in _FIELDS[False]), strict=True)
+        plain = rows_of(self.rows, *_FIELDS[False])
         found = [
             Library("", name, lookup, slots, self.rva + index * self.rows.itemsize)
             for index, (name, lookup, slots) in enumerate(plain)

@@ -95,14 +95,17 @@ class Memory:
 
     def rows_until_zero(self, schema: Schema, key: str, rva: int, field: str) -> Array:
         """A table that ends before the first row whose `key` is 0."""
-        span, size, count = self.span_at(rva, field), layout(schema).size, _USUAL_ROWS
+        span, shape = self.span_at(rva, field), layout(schema)
+        size = shape.size
         stored = max(span.start + span.stored - rva, 0)
         room = min((span.end - rva) // size, stored // size + 2)  # The first row of zeros ends it.
+        count = min(stored // size, _USUAL_ROWS) or 1
         while room:
-            ahead = self.read(rva, min(count, room) * size, field)
-            keys = np.frombuffer(ahead, layout(schema).dtype)[key]
-            if not keys[end := int(keys.argmin())]:
-                return self.rows(schema, rva, end, field)
+            ahead = min(count, room) * size
+            source, offset = self._locate(rva, ahead, field)
+            keys = np.frombuffer(source.read(offset, ahead, field), shape.dtype)[key]
+            if not keys.item(end := int(keys.argmin())):
+                return source.rows(schema, offset, end, field)
             if count >= room:
                 break
             count *= 8
@@ -112,15 +115,18 @@ class Memory:
         return decode(self._through_nul(rva, rva, field).partition(b"\0")[0])
 
     def strings(self, rvas: Array, field: str) -> list[str]:
-        found, total = np.empty(len(rvas), object), 0
+        parts, total = [], 0
         for rows, first, last in self.by_section(rvas, field):
             data = self._through_nul(first, last, field)
             names = split_names(data, rvas[rows] - first, self._file.source.name, field)
             if len(names) == len(rvas):
                 return names
-            found[rows] = names
+            parts.append((rows, names))
             total += sum(map(len, names))  # Sections can be views of the same bytes.
             self._file.source.check_limit("name_bytes", total, 0, field)
+        found = np.empty(len(rvas), object)
+        for rows, names in parts:
+            found[rows] = names
         return found.tolist()
 
     def numbers(self, rvas: Array, size: int, field: str) -> Array:

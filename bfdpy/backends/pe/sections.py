@@ -13,7 +13,7 @@ from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import layout
 from bfdpy.codec.strings import decode_padded, encode
 from bfdpy.errors import LayoutError
-from bfdpy.model.kinds import USUAL_FLAGS, ZERO_FILLED, SectionFlag, SectionKind
+from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, ZERO_FILLED, SectionFlag, SectionKind
 from bfdpy.model.table import Constant, derived, stored
 from bfdpy.model.tables import NewSection, SectionTable
 
@@ -28,6 +28,11 @@ def check_size(name: str, size: int) -> None:
         raise LayoutError(f"section {name!r} cannot hold {size:#x} bytes: COFF sizes have 32 bits")
 
 
+def _bits_of(new: NewSection) -> int:
+    bits = characteristics.bits_for(new.name, new.kind, new.flags)
+    return characteristics.with_alignment(bits, new.alignment)
+
+
 class CoffSections(SectionTable):
     def __init__(self, file: "CoffFile") -> None:
         super().__init__(file, len(file.section_records), records=file.section_records)
@@ -35,8 +40,11 @@ class CoffSections(SectionTable):
     @stored
     def name(self) -> list[str]:
         names = list(map(decode_padded, self.records["Name"].tolist()))
-        offsets = {id: section_name_offset(name) for id, name in enumerate(names) if "/" in name}
-        long = {id: offset for id, offset in offsets.items() if offset is not None}
+        long = {
+            id: offset
+            for id, name in enumerate(names)
+            if "/" in name and (offset := section_name_offset(name)) is not None
+        }
         if long and self.has_strings():
             found = self.file.symbol_records.strings_at(np.array([*long.values()]), "section Name")
             for id, name in zip(long, found, strict=True):
@@ -51,12 +59,11 @@ class CoffSections(SectionTable):
         return self.records["PointerToRawData"]
 
     @derived("name", "Characteristics", "file_size")
-    def kind(self, name: str, bits: int, file_size: int) -> SectionKind:
+    @staticmethod
+    def kind(name: str, bits: int, file_size: int) -> SectionKind:
         return characteristics.kind_of(name, bits, file_size > 0)
 
-    @derived("name", "Characteristics")
-    def flags(self, name: str, bits: int) -> frozenset[SectionFlag]:
-        return characteristics.flags_of(name, bits)
+    flags = derived("name", "Characteristics")(staticmethod(characteristics.flags_of))
 
     def bits(self, id: int) -> int:
         return int(self.values("Characteristics")[id])
@@ -109,12 +116,12 @@ class ObjectSections(CoffSections):
         is_empty |= self.records["PointerToRawData"] == 0
         return np.where(is_empty, 0, self.records["SizeOfRawData"])
 
-    @derived("Characteristics")
-    def alignment(self, bits: int) -> int:
-        return characteristics.alignment_of(bits)
+    alignment = derived("Characteristics")(staticmethod(characteristics.alignment_of))
 
     @stored
     def group(self) -> Array:
+        if not np.count_nonzero(self.records["Characteristics"] & c.SCN_LNK_COMDAT):
+            return np.full(self.count, NO_ID)
         return self.file.comdats.group  # type: ignore[no-any-return]
 
     @stored
@@ -138,19 +145,24 @@ class ObjectSections(CoffSections):
         ]
 
     def add(self, new: NewSection) -> int:
-        check_size(new.name, new.size)
-        bits = characteristics.bits_for(new.name, new.kind, new.flags)
-        id = self.append(
-            name=new.name,
-            size=new.size,
-            replacement=new.data,
-            Characteristics=characteristics.with_alignment(bits, new.alignment),
-            parent=-1,
-            symbol=-1,
-            line_numbers=b"",
+        return self.add_all([new])[0]
+
+    def add_all(self, new: Sequence[NewSection]) -> Sequence[int]:
+        for one in new:
+            check_size(one.name, one.size)
+        ids = self.extend(
+            len(new),
+            name=[one.name for one in new],
+            size=[one.size for one in new],
+            replacement=[one.data for one in new],
+            Characteristics=list(map(_bits_of, new)),
+            parent=[-1] * len(new),
+            symbol=[-1] * len(new),
+            line_numbers=[b""] * len(new),
         )
-        self._note(id)
-        return id
+        for one in new:
+            self.file.section_changed(one.name)
+        return ids
 
     def set_name(self, id: int, name: str) -> None:
         from bfdpy.backends.pe.references import holds_indices

@@ -11,6 +11,8 @@ from bfdpy.codec.schema import Schema, layout
 from bfdpy.codec.source import Source
 from bfdpy.errors import FormatError
 
+_SHORT, _TERMINATED = np.dtype(f"S{c.SHORT_NAME}"), np.dtype(f"S{c.SHORT_NAME + 1}")
+
 
 def overlay(records: Array, schema: Schema) -> Array:
     """The same table, with the start of each record seen as `schema`."""
@@ -100,7 +102,7 @@ class SymbolRecords:
         return self.source.read(self.strings_offset + offset, size, "string table")
 
     def strings_at(self, offsets: Array, field: str) -> list[str]:
-        first, last = int(offsets.min()), int(offsets.max())
+        first, last = offsets.item(offsets.argmin()), offsets.item(offsets.argmax())
         self._check_string(last, field)
         data = read_through_nul(self.read_strings, first, last, self.strings_size)
         return split_names(data, offsets - first, self.source.name, field)
@@ -109,16 +111,16 @@ class SymbolRecords:
         """Short names are laid out after the long ones, so that one pass splits them all."""
         references = overlay(self.rows, schemas.LONG_NAME)
         long = self.having((references["Zeroes"] == 0) & (references["Offset"] != 0))
-        short = np.zeros(self.count, f"S{c.SHORT_NAME + 1}")
-        short[self.is_symbol] = self.rows["Name"][self.is_symbol].view(f"S{c.SHORT_NAME}")
-        short[long] = b""
+        places = references["Offset"][long]
+        short = self.rows["Name"].view(_SHORT).astype(_TERMINATED)
+        short[~self.is_symbol] = short[long] = b""
         strings = b""
         if len(long):
-            self._check_string(int(references["Offset"][long].max()), "symbol Name")
+            self._check_string(places.item(places.argmax()), "symbol Name")
             body = self.read_strings(SIZE_FIELD, self.strings_size - SIZE_FIELD)
             strings = bytes(SIZE_FIELD) + body + b"\0"
-        offsets = len(strings) + short.itemsize * np.arange(self.count)
-        offsets[long] = references["Offset"][long]
+        offsets = np.arange(len(strings), len(strings) + short.nbytes, short.itemsize)
+        offsets[long] = places
         return split_names(strings + short.tobytes(), offsets, self.source.name, "symbol Name")
 
     def _check_string(self, offset: int, field: str) -> None:

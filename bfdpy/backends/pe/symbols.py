@@ -5,8 +5,6 @@ default's place, and is undefined if that default is the absolute value 0.
 """
 
 from collections.abc import Mapping, Sequence, Set
-from functools import cache
-from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,8 +14,6 @@ from bfdpy.backends.pe.schemas import AUX_FUNCTION, AUX_WEAK
 from bfdpy.backends.pe.symbol_records import SymbolRecords, defines_section, is_function
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.lazy import lazy
-from bfdpy.codec.schema import Schema, layout
-from bfdpy.codec.source import Source
 from bfdpy.errors import InvalidValueError, UnsupportedError
 from bfdpy.model.kinds import (
     ABSOLUTE,
@@ -67,6 +63,9 @@ class StoredSymbols(SymbolTable):
 
     @lazy
     def _defaults_in_file(self) -> Array:
+        defaults = np.full(self.raw.count, NO_ID)
+        if not self.raw.has_weak:
+            return defaults
         is_weak = self.records["StorageClass"] == c.CLASS_WEAK_EXTERNAL
         weak = self.raw.having(is_weak & (self.records["NumberOfAuxSymbols"] > 0))
         weak = weak[self.raw.section_numbers[weak] == c.SYM_UNDEFINED]
@@ -75,7 +74,6 @@ class StoredSymbols(SymbolTable):
         if self.file.kind == FileKind.OBJECT and not is_valid.all():
             row = is_valid.argmin()
             raise self.raw.error("is no symbol's index", weak[row] + 1, "TagIndex", int(tags[row]))
-        defaults = np.full(self.raw.count, NO_ID)
         defaults[weak[is_valid]] = tags[is_valid]
         return defaults
 
@@ -99,16 +97,17 @@ class StoredSymbols(SymbolTable):
     def _places(self) -> tuple[Array, Array]:
         numbers, values = self.raw.section_numbers, self.records["Value"]
         beyond = numbers > len(self.file.section_records)
-        if self.file.kind == FileKind.OBJECT and beyond.any():
+        if self.file.kind == FileKind.OBJECT and np.count_nonzero(beyond):
             id = int(beyond.argmax())
             raise self.raw.error("is no section's number", id, "SectionNumber", int(numbers[id]))
-        sections = np.where((numbers < 0) | beyond, ELSEWHERE, numbers - 1)
+        sections, is_undefined = numbers - 1, numbers == c.SYM_UNDEFINED
+        sections[(numbers < 0) | beyond] = ELSEWHERE
         sections[numbers == c.SYM_ABSOLUTE] = ABSOLUTE
         is_external = self.records["StorageClass"] == c.CLASS_EXTERNAL
-        sections[(numbers == c.SYM_UNDEFINED) & is_external & (values != 0)] = COMMON
-        offsets = np.where(numbers == c.SYM_UNDEFINED, 0, values)
-        weak = (self._defaults_in_file >= 0).nonzero()[0]
-        if len(weak):
+        sections[is_undefined & is_external & (values != 0)] = COMMON
+        offsets = values * ~is_undefined
+        if self.raw.has_weak:
+            weak = (self._defaults_in_file >= 0).nonzero()[0]
             defaults = self._defaults_in_file[weak]
             homes = sections[defaults]
             is_placed = (homes >= 0) | (homes == ABSOLUTE) & (offsets[defaults] != 0)
@@ -118,6 +117,8 @@ class StoredSymbols(SymbolTable):
     @stored
     def section(self) -> Array:
         """An alias of a symbol in another file defines its name, as in an import library."""
+        if not self.raw.has_weak:
+            return self._places[0]
         sections, defaults = self._places[0].copy(), self._defaults_in_file
         weak = (defaults >= 0).nonzero()[0]
         is_alias = self.raw.aux(AUX_WEAK, weak)["Characteristics"] == c.WEAK_SEARCH_ALIAS
@@ -153,7 +154,8 @@ class StoredSymbols(SymbolTable):
         return found.tolist()  # type: ignore[no-any-return]
 
     @derived("StorageClass")
-    def binding(self, storage_class: int) -> Binding:
+    @staticmethod
+    def binding(storage_class: int) -> Binding:
         return _BINDINGS.get(storage_class, Binding.LOCAL)
 
     @derived("Type", "StorageClass", "section", "names_section", "default")
@@ -213,26 +215,22 @@ class CoffSymbols(StoredSymbols):
         if binding == Binding.WEAK:
             raise self.refusal("add weak")
 
-    def add_plain(self, new: Sequence[NewSymbol]) -> Sequence[int]:
-        """As local or global symbols, with nothing that takes a second record."""
-        new, local = NewSymbols.of(new), Binding.LOCAL
-        starts = {section: self._address(section, 0) for section in set(new.section)}
-        sizes = zip(new.size, new.section, strict=True)
-        return self.extend(
-            len(new),
-            name=new.name,
-            section=new.section,
-            offset=new.offset,
-            address=list(map(add, map(starts.__getitem__, new.section), new.offset)),
-            size=[size if section == COMMON else 0 for size, section in sizes],
-            Type=list(map(cache(self._type_for), new.kind, new.section)),
-            StorageClass=[
-                c.CLASS_STATIC if each == local else c.CLASS_EXTERNAL for each in new.binding
-            ],
-            aux=[b""] * len(new),
-            default=[NO_ID] * len(new),
-            names_section=[False] * len(new),
-        )
+    def add_plain(self, new: Sequence[NewSymbol], **cells: Any) -> Sequence[int]:
+        """As local or global symbols, with nothing but `cells` that takes a second record."""
+        if not (new := NewSymbols.of(new)):
+            return ()
+        cells = {"aux": b"", "default": NO_ID, "names_section": False} | cells
+        columns = self.spread(new, [self._plain_cells(one) | cells for one in new.examples])
+        columns["address"] += new.offset
+        return self.extend(len(new), size=new.size * (columns["section"] == COMMON), **columns)
+
+    def _plain_cells(self, new: NewSymbol) -> dict[str, Any]:
+        return {
+            "section": new.section,
+            "address": self._address(new.section, 0),
+            "Type": self._type_for(new.kind, new.section),
+            "StorageClass": c.CLASS_STATIC if new.binding == Binding.LOCAL else c.CLASS_EXTERNAL,
+        }
 
     def set_kind(self, id: int, kind: SymbolKind) -> None:
         self.check_plain(id, "change the kind of")
@@ -273,11 +271,6 @@ class CoffSymbols(StoredSymbols):
     def padded(self, aux: bytes) -> bytes:
         return aux.ljust(self.raw.record_size, b"\0")
 
-    def change_aux(self, id: int, schema: Schema, **fields: int) -> None:
-        aux = self.aux[id]
-        first = Source(aux).record(schema, 0, "auxiliary record")
-        self.put(id, aux=first.encode(**fields) + aux[layout(schema).size :])
-
     def _without_aux(self, id: int) -> dict[str, Any]:
         """What an auxiliary record means depends on the type, except for a weak external."""
         return {} if self.default[id] != NO_ID else {"aux": b""}
@@ -304,9 +297,9 @@ class CoffSymbols(StoredSymbols):
 
 def _unusual_rows(new: NewSymbols) -> list[int]:
     weak, plain = Binding.WEAK, Visibility.DEFAULT  # Looking a member up is slow.
-    rows = enumerate(zip(new.section, new.binding, new.visibility, strict=True))
-    return [
-        row
-        for row, (section, binding, visibility) in rows
-        if section == COMMON or binding == weak or visibility != plain
+    sorts = [
+        one.section == COMMON or one.binding == weak or one.visibility != plain
+        for one in new.examples
     ]
+    rows: list[int] = new.each(sorts, np.bool_).nonzero()[0].tolist()
+    return rows
