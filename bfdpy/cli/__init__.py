@@ -1,6 +1,7 @@
 """The `bfdpy` command. `commands.py` lists the modules, each with `add_arguments` and `run`."""
 
 import argparse
+import errno
 import io
 import os
 import sys
@@ -23,8 +24,10 @@ class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
         from importlib.metadata import version
 
-        print(parser.prog, version("bfdpy"))
-        parser.exit()
+        failures = Failures()
+        with failures.caught():
+            print(parser.prog, version("bfdpy"))
+        parser.exit(failures.status)
 
 
 def make_parser(complete: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
@@ -47,7 +50,20 @@ def make_parser(complete: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
     return parser
 
 
+class _ClosedOutput(io.TextIOBase):
+    def write(self, text: str) -> NoReturn:
+        raise OSError(errno.EBADF, os.strerror(errno.EBADF), "standard output")
+
+
+def _replace_closed_streams() -> None:
+    """Python makes them None. Only a command that needs one should fail."""
+    sys.stdin = sys.stdin or os.fdopen(os.open(os.devnull, os.O_WRONLY))
+    sys.stdout = sys.stdout or _ClosedOutput()
+    sys.stderr = sys.stderr or io.StringIO()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    _replace_closed_streams()
     arguments = sys.argv[1:] if arguments is None else arguments
     parser = make_parser(arguments[:1])
     if not arguments:

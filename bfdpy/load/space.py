@@ -144,7 +144,14 @@ class AddressSpace:
     def address_of(
         self, name: Key, module: Module | str | None = None, *, version: str | None = None
     ) -> int:
-        """See `lookup`. An IFUNC's address is that of its resolver."""
+        """See `lookup`. An IFUNC's address is that of its resolver.
+
+        With no `module`, an address that `symbols` gave comes first, as it does for imports.
+        """
+        if module is None and isinstance(name, str):
+            address = self.linker.supply.known(name, self.name_prefix)
+            if address is not None:
+                return address
         found = self.lookup(name, module, version=version)
         if found.kind == OfferKind.TLS:
             raise InvalidValueError(

@@ -24,6 +24,12 @@ class Supply:
         """By the name as stored, or as C spells it."""
         return self.given.get(name, self.given.get(name.removeprefix(prefix)))
 
+    def known(self, name: str, prefix: str) -> int | None:
+        """What the mapping holds or the function has answered, with or without the prefix."""
+        found = (self.chosen(name, prefix), self.given.get(prefix + name))
+        answered = (self._answers.get(name), self._answers.get(prefix + name))
+        return next((address for address in (*found, *answered) if address is not None), None)
+
     def last_resort(self, name: str) -> int | None:
         """The function is asked once for each name, so that every module gets the same answer."""
         if name not in self._answers:

@@ -13,7 +13,7 @@ import threading
 from contextlib import suppress
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pycxxfilt
 
@@ -104,11 +104,12 @@ class _Child:
             problem = f"cannot start {sys.executable!r} to demangle an intricate name"
             raise UnsupportedError(f"{problem}: {error}") from error
 
-    def _exchange(self, request: bytes) -> Any:
+    def _exchange(self, request: bytes) -> tuple[str, float]:
         assert self._process and self._process.stdin and self._process.stdout
         self._process.stdin.write(request)
         self._process.stdin.flush()
-        return marshal.load(self._process.stdout)
+        plain, seconds = marshal.load(self._process.stdout)
+        return plain, seconds
 
     def stop(self) -> None:
         process, self._process = self._process, None

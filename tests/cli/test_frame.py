@@ -137,6 +137,23 @@ def test_a_closed_pipe_ends_it_quietly():
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+@pytest.mark.parametrize(
+    ("words", "status", "complaint"),
+    [
+        ("info a.so >&-", 1, "bfdpy: standard output: Bad file descriptor\n"),
+        ("info - <&-", 1, "bfdpy: -: Bad file descriptor\n"),
+        ("info missing 2>&-", 1, ""),
+        ("strip a.so -o b.so <&- >&-", 0, ""),
+    ],
+)
+def test_a_closed_stream_is_an_error_only_if_it_is_used(words, status, complaint):
+    saved("a.so", IMAGES["elf"]())
+    command = ["sh", "-c", f'"$0" {words}', INSTALLED]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (status, "", complaint)
+
+
 def test_a_terminal_gets_aligned_columns_and_colour_unless_refused():
     saved("a.a", hostile())
     coloured, plain = in_terminal("symbols", "a.a"), in_terminal("symbols", "a.a", NO_COLOR="1")

@@ -70,8 +70,11 @@ def test_supplied_symbols(format, tmp_path):
 
     assert slot(bfdpy.load(user, symbols={"f": 0x1234})) == 0x1234
     assert slot(bfdpy.load(user, symbols=lambda name: 0x1234)) != 0x1234
+    space = bfdpy.load(user, symbols={"f": 0x1234})
+    assert space.address_of("f") == 0x1234 != space.address_of("f", space.main)
     low.unlink()
     assert slot(bfdpy.load(user, symbols=lambda name: 0x1234)) == 0x1234
+    assert bfdpy.load(user, symbols=lambda name: 0x1234).address_of("f") == 0x1234
     space = bfdpy.load(user)
     assert (slot(space), len(space.missing)) == (0, 1)
     with pytest.raises(bfdpy.NotFoundError, match="no module defines 'f'"):
