@@ -71,6 +71,8 @@ class CoffSections(SectionTable):
     def set_name(self, id: int, name: str) -> None:
         symbols, old = self.file.symbol_table, self.name[id]
         own = [symbol for symbol in symbols.where("section", id) if symbols.names_section[symbol]]
+        if own:
+            symbols.prepare_columns()  # Damage must show before anything has changed.
         self.put(id, name=name)
         for symbol in own:
             if symbols.name[symbol] == old:
