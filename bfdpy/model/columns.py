@@ -175,10 +175,7 @@ class ColumnStore:
             default = declared.default
             cells = np.broadcast_to(default, self.count) if is_long else [default] * self.count
         elif declared.inputs:
-            compute = declared.compute.__get__(self)
-            if self.count > _LONG and not isinstance(declared.compute, staticmethod):
-                compute = cache(compute)  # Values repeat, and it answers without entering Python.
-            cells = list(map(compute, *map(self.values, declared.inputs)))
+            cells = self._derive_all(declared.compute, declared.inputs)
         else:
             cells = declared.compute(self)
         return self._keep(column, cells)
@@ -194,6 +191,20 @@ class ColumnStore:
 
     def _dtype(self, column: str) -> Any:
         return _DTYPES[column] if column in _DTYPES else self._dtypes.get(column, object)
+
+    def _derive_all(self, method: Callable[..., Any], inputs: tuple[str, ...]) -> Cells:
+        """Long tables repeat few values, so each distinct one is computed once."""
+        compute = method.__get__(self)
+        if self.count > _LONG:
+            keys = self._load(inputs[0])
+            if len(inputs) == 1 and isinstance(keys, np.ndarray) and keys.dtype == np.uint8:
+                results = np.empty(1 << 8, object)
+                for key in np.bincount(keys).nonzero()[0].tolist():
+                    results[key] = compute(key)
+                return results.take(keys)
+            if not isinstance(method, staticmethod):
+                compute = cache(compute)
+        return list(map(compute, *map(self.values, inputs)))
 
     def _derive(self, declared: Column, id: int) -> Any:
         assert declared.compute

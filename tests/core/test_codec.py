@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from construct import Int16ul, Struct
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -123,3 +124,10 @@ def test_groups_gather_positions_in_order(keys):
         (key, [at for at, each in enumerate(keys) if each == key]) for key in sorted(set(keys))
     ]
     assert [(key, rows.tolist()) for key, rows in groups(np.array(keys, np.int64))] == expected
+
+
+@given(st.lists(st.tuples(st.sampled_from([0, 2, 3, 4]), st.integers(0, 2)), max_size=5))
+def test_joined_rows_are_the_tables_end_to_end(tables):
+    data = bytes(range(8))
+    rows = Source(data).joined_rows(Struct("value" / Int16ul), tables, "offset")
+    assert rows.tobytes() == b"".join(data[at : at + 2 * count] for at, count in tables)

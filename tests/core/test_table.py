@@ -1,12 +1,14 @@
 """A Table does what a list of dictionaries would."""
 
 import numpy as np
+import pytest
+from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from bfdpy.codec.source import Source
 from bfdpy.model.native import NativeFile
-from bfdpy.model.table import Constant, Table, derived, stored
+from bfdpy.model.table import Constant, Table, derived, ids_where, stored
 
 NAMES, SIZES, PICKS = st.sampled_from("abc"), st.integers(0, 3), st.integers(0, 1000)
 
@@ -85,3 +87,29 @@ class TableAgainstList(RuleBasedStateMachine):
 
 
 TestTable = TableAgainstList.TestCase
+
+
+class Bytewise(Table):
+    @stored
+    def info(self):
+        return (np.arange(self.count) * 7).astype(np.uint8)
+
+    @derived("info")
+    @staticmethod
+    def shown(info):
+        return hex(info)
+
+
+@pytest.mark.parametrize("count", [3, 1000])
+def test_a_column_derived_from_bytes_follows_edits(count):
+    file = NativeFile(Source(b""))
+    table, expected = Bytewise(file, count), [hex(id * 7 % 256) for id in range(count)]
+    assert table.array("shown").tolist() == expected
+    table.put(0, info=9)
+    table.append(info=255)
+    assert table.shown == table.array("shown").tolist() == ["0x9", *expected[1:], "0xff"]
+
+
+@given(st.lists(st.booleans(), max_size=6))
+def test_ids_where_gives_the_chosen_rows(marks):
+    assert list(ids_where(np.array(marks, bool))) == [id for id, mark in enumerate(marks) if mark]
