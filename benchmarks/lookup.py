@@ -23,11 +23,20 @@ from benchmarks.measure import (
 )
 from benchmarks.readers.with_lief import parse
 
-_SCRIPT = "import sys, {0}; file = {0}.{1}(sys.argv[1]); print(*[one.name for one in file.{2}])"
-SCRIPTS = [
-    _SCRIPT.format("bfdpy", "open", "exports"),
-    _SCRIPT.format("lief", "parse", "exported_symbols"),
-]
+_WITH_BFDPY = """
+import sys, bfdpy
+print(*[one.name for one in bfdpy.open(sys.argv[1]).exports])
+"""
+_WITH_LIEF = """
+import sys, lief
+config = lief.ELF.ParserConfig()
+for option in dir(config):
+    if option.startswith("parse_"):
+        setattr(config, option, option == "parse_dyn_symbols")
+file = lief.ELF.parse(sys.argv[1], config)
+print(*[one.name for one in file.exported_symbols])
+"""
+SCRIPTS = [_WITH_BFDPY, _WITH_LIEF]
 
 
 def _pe_export(path: str, name: str) -> int:
