@@ -37,8 +37,9 @@ class Patchwork:
         return self.slice(0, self.size)
 
     def write(self, offset: int, data: "Buffer | Source | Patchwork") -> None:
+        """A read-only view is kept rather than copied, so its bytes must not change."""
         if not isinstance(data, Source | Patchwork):
-            data = Source(bytes(data))
+            data = Source(data if isinstance(data, memoryview) and data.readonly else bytes(data))
         if not data.size:
             return
         pieces = [_Piece(data, 0, data.size)] if isinstance(data, Source) else data._pieces.copy()

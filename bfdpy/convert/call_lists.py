@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bfdpy.codec.arrays import Array, groups
-from bfdpy.convert.draft import Draft, Piece, RelocationColumns
+from bfdpy.convert.columns import RelocationColumns
+from bfdpy.convert.draft import Draft, Piece
 from bfdpy.model.kinds import Binding, SectionKind
 from bfdpy.model.platform import DEFAULT_PRIORITY, CallList
 

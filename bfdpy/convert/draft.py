@@ -4,13 +4,17 @@ Sections and symbols keep the ids that they had in the source, and new ones foll
 renumbered before it is written. Fields hold zeros, since every addend is in the columns.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from itertools import compress
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
 from bfdpy.codec.arrays import Array, Buffer
+from bfdpy.codec.blocks import blocks, few_groups, zeros
+from bfdpy.convert.columns import RelocationColumns, SymbolColumns
 from bfdpy.model import registry
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import (
@@ -50,47 +54,6 @@ class Piece:
     """The symbol of kind "section" that stands for it."""
 
 
-class Columns:
-    def append(self, count: int, **cells: Any) -> Array:
-        """Add rows, given a column or one value for every attribute. Returns their ids."""
-        first = len(self)
-        for name, old in vars(self).items() if count else ():
-            new = np.empty(count, old.dtype)
-            new[:] = np.array(cells[name], object) if old.dtype == object else cells[name]
-            setattr(self, name, np.concatenate([old, new]))
-        return np.arange(first, first + count)
-
-    def select(self, rows: Array) -> Self:
-        return type(self)(**{name: column[rows] for name, column in vars(self).items()})
-
-    def __len__(self) -> int:
-        return len(next(iter(vars(self).values())))
-
-
-@dataclass
-class SymbolColumns(Columns):
-    name: Array
-    section: Array
-    offset: Array
-    size: Array
-    binding: Array
-    kind: Array
-    visibility: Array
-    alignment: Array
-    is_kept: Array
-    """Whether it is written even if nothing refers to it."""
-
-
-@dataclass
-class RelocationColumns(Columns):
-    section: Array
-    offset: Array
-    symbol: Array
-    howto: Array
-    addend: Array
-    subtrahend: Array
-
-
 class Draft:
     symbols: SymbolColumns
     relocations: RelocationColumns
@@ -99,7 +62,9 @@ class Draft:
         self.source, self.result, self.arch = source, result, source.arch
         self.origin = registry.platform_of(source.format, self.arch)
         self.target = registry.platform_of(result.format, self.arch)
-        self.data = bytearray()
+        self.data = zeros(0)
+        """The contents of every section, and room for more."""
+        self._used = 0
         self.sections: list[Piece] = []
         self.kinds: set[str] = set()
         """Of every relocation that it has had, so that looking for any other costs nothing."""
@@ -110,18 +75,37 @@ class Draft:
 
     # Sections
 
-    def kept(self) -> list[tuple[int, Piece]]:
-        return [(id, piece) for id, piece in enumerate(self.sections) if piece.is_kept]
+    def kept(self) -> Iterator[tuple[int, Piece]]:
+        """Those that are kept now, whatever changes meanwhile."""
+        return compress(enumerate(self.sections), [piece.is_kept for piece in self.sections])
 
     def by_section(self, values: Iterable[Any], dtype: type = np.bool_) -> Array:
         """A column that a symbol's section indexes. Where that is none, it gives zero."""
-        return np.array([*values, 0, 0, 0, 0], dtype)
+        return np.fromiter([*values, 0, 0, 0, 0], dtype)
 
-    def of_kind(self, kind: SectionKind) -> Array:
-        return self.by_section(piece.kind == kind for piece in self.sections)
+    def column(self, name: str, dtype: type = np.int64) -> Array:
+        return self.by_section(map(attrgetter(name), self.sections), dtype)
+
+    def of_kind(self, *kinds: SectionKind) -> Array:
+        return self.by_section([piece.kind in kinds for piece in self.sections])
+
+    def left_out_sections(self) -> Array:
+        return self.by_section([not piece.is_kept for piece in self.sections])
+
+    def view(self, piece: Piece) -> memoryview:
+        """It holds until more is allocated."""
+        return self.data[piece.start : piece.start + piece.size]
 
     def contents(self, piece: Piece) -> bytes:
-        return bytes(memoryview(self.data)[piece.start : piece.start + piece.size])
+        return bytes(self.view(piece))
+
+    def allocate(self, size: int) -> int:
+        """Where that many new zeros start in `data`."""
+        start, self._used = self._used, self._used + size
+        if self._used > len(self.data):
+            old, self.data = self.data, zeros(2 * self._used)
+            self.data[:start] = old[:start]
+        return start
 
     def add_sections(self, new: Sequence[tuple[str, SectionKind, Buffer, int]]) -> Array:
         """Each has a name, a kind, contents and an alignment."""
@@ -129,8 +113,8 @@ class Draft:
         symbols = self.add_locals([each[0] for each in new], ids, 0, SymbolKind.SECTION).tolist()
         for (name, kind, data, alignment), symbol in zip(new, symbols, strict=True):
             piece = Piece(name, kind, USUAL_FLAGS[kind], len(data), alignment)
-            piece.start, piece.symbol = len(self.data), symbol
-            self.data += data
+            piece.start, piece.symbol = self.allocate(len(data)), symbol
+            self.view(piece)[:] = data
             self.sections.append(piece)
         return ids
 
@@ -168,22 +152,38 @@ class Draft:
         return labels
 
     def section_symbols(self) -> Array:
-        return self.by_section((piece.symbol for piece in self.sections), np.int64)
+        return self.column("symbol")
 
     # Relocations. `rows` are indices or a mask.
 
-    def rows_of(self, *kinds: str) -> Array:
-        found = [
-            np.flatnonzero(self.relocations.howto == self.arch.howto_index[kind])
-            for kind in kinds
-            if kind in self.kinds
-        ]
-        return np.concatenate([np.arange(0), *found])
+    def mask_of(self, *kinds: str) -> Array:
+        found = np.zeros(len(self.relocations), np.bool_)
+        for kind in self.kinds.intersection(kinds):
+            found |= self.relocations.howto == self.arch.howto_index[kind]
+        return found
+
+    def rows_of(self, *kinds: str, within: Array | None = None) -> Array:
+        """`within` is a mask of sections."""
+        if self.kinds.isdisjoint(kinds):
+            return np.arange(0)
+        rows = np.flatnonzero(self.mask_of(*kinds))
+        return rows if within is None else rows[within[self.relocations.section[rows]]]
 
     def positions(self, rows: Array) -> Array:
-        starts = self.by_section((piece.start for piece in self.sections), np.int64)
-        found: Array = starts[self.relocations.section[rows]] + self.relocations.offset[rows]
+        found: Array = self.column("start")[self.relocations.section[rows]]
+        found += self.relocations.offset[rows]
         return found
+
+    def write_fields(self, rows: Array | None, values: Array) -> None:
+        """None stands for every row. This also notes their kinds."""
+        relocations, starts = self.relocations, self.column("start")
+        for block in blocks(len(values)):
+            part = block if rows is None else rows[block]
+            positions = starts[relocations.section[part]] + relocations.offset[part]
+            for index, at in few_groups(relocations.howto[part]):
+                self.kinds.add(self.arch.howtos[index].kind)
+                if field := self.arch.howtos[index].field:
+                    field.write(self.data, positions[at], self.arch.byteorder, values[block][at])
 
     def add_relocations(
         self, section: Any, offset: Array, kind: str, symbol: Any, addend: Any
@@ -203,14 +203,16 @@ class Draft:
         stays = np.ones(len(self.relocations), np.bool_)
         stays[rows] = False
         if not stays.all():
-            self.relocations = self.relocations.select(np.flatnonzero(stays))
+            self.relocations.keep(stays)
 
     def count_from_sections(self, rows: Array) -> None:
         """Refer to the sections of these rows' symbols, which must be in one."""
-        relocations = self.relocations
-        symbols = relocations.symbol[rows]
-        relocations.addend[rows] += self.symbols.offset[symbols]
-        relocations.symbol[rows] = self.section_symbols()[self.symbols.section[symbols]]
+        relocations, stand_ins = self.relocations, self.section_symbols()
+        for block in blocks(len(rows)):
+            part = rows[block]
+            symbols = relocations.symbol[part]
+            relocations.addend[part] += self.symbols.offset[symbols]
+            relocations.symbol[part] = stand_ins[self.symbols.section[symbols]]
 
     def set_kind(self, rows: Array, kind: str) -> None:
         if len(rows):
@@ -230,7 +232,7 @@ class Draft:
 
     def refuse_rows(self, rows: Array, problem: str, remedy: str) -> None:
         """Also drops them, so that no later pass reports them again."""
-        found = self.relocations.select(rows)
+        found = self.relocations.select(np.flatnonzero(rows) if rows.dtype == bool else rows)
         if len(found):
             kind = self.arch.howtos[found.howto[0]].kind
             place = f"{self.sections[found.section[0]].name!r}+{found.offset[0]:#x}"

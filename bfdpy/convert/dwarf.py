@@ -32,9 +32,7 @@ def recover_references(draft: Draft) -> None:
         piece.dwarf = _CUT_SHORT.get(str(piece.dwarf), piece.dwarf)
         if piece.dwarf not in dwarf_offsets.UNDERSTOOD:
             draft.leave_out(piece)
-    draft.drop_relocations(
-        draft.by_section(not each.is_kept for each in draft.sections)[draft.relocations.section]
-    )
+    draft.drop_relocations(draft.left_out_sections()[draft.relocations.section])
     ids = {str(piece.dwarf): id for id, piece in pieces.items() if piece.is_kept}
     sources = {
         name: Source(_marked(draft, id), f"{draft.source.name}({pieces[id].name})")
@@ -54,7 +52,6 @@ def recover_references(draft: Draft) -> None:
                 ids[name], offsets, "abs32", pieces[ids[target]].symbol, fields[at]
             )
             fields[at] = 0
-            del fields  # While a view exists, the buffer cannot grow.
 
 
 def _marked(draft: Draft, id: int) -> bytes:
@@ -67,7 +64,7 @@ def _marked(draft: Draft, id: int) -> bytes:
 
 def simplify_units(draft: Draft) -> None:
     """Spare such linkers two things that GCC writes, on which they fail or crash."""
-    ids = {piece.dwarf: id for id, piece in reversed(draft.kept())}
+    ids = dict(reversed([(piece.dwarf, id) for id, piece in draft.kept() if piece.dwarf]))
     if not draft.target.skims_dwarf or not ids.keys() >= {"abbrev", "info"}:
         return
     from bfdpy.convert.dwarf_offsets import simplified_abbreviations
@@ -78,7 +75,7 @@ def simplify_units(draft: Draft) -> None:
     except FormatError as error:
         draft.refuse(f"its DWARF cannot be followed: {error}", _STRIP)
         return
-    draft.data[table.start : table.start + table.size] = simple
+    draft.view(table)[:] = simple
     if "line_str" in ids:
         _copy_line_strings(draft, ids["abbrev"], ids["line_str"])
 
@@ -87,7 +84,8 @@ def _copy_line_strings(draft: Draft, abbreviations: int, strings: int) -> None:
     """The units that use the first table now take those from a copy among the other strings."""
     relocations, symbols = draft.relocations, draft.symbols
     is_unit = draft.by_section(piece.dwarf in ("info", "types") for piece in draft.sections)
-    rows = np.flatnonzero(np.isin(symbols.section, [abbreviations, strings])[relocations.symbol])
+    is_target = (symbols.section == abbreviations) | (symbols.section == strings)
+    rows = np.flatnonzero(is_target[relocations.symbol])
     rows = rows[is_unit[relocations.section[rows]]]
     rows = rows[np.argsort(draft.positions(rows))]
     draft.count_from_sections(rows)
@@ -101,19 +99,16 @@ def _copy_line_strings(draft: Draft, abbreviations: int, strings: int) -> None:
 
 
 def restate_references(draft: Draft) -> None:
-    relocations, symbols, is_debug = (
-        draft.relocations,
-        draft.symbols,
-        draft.of_kind(SectionKind.DEBUG),
-    )
-    is_offset = is_debug[relocations.section] & is_debug[symbols.section][relocations.symbol]
-    rows = draft.rows_of("abs32", "abs64", "section_relative32")
-    rows = rows[is_offset[rows]]
+    relocations, symbols = draft.relocations, draft.symbols
+    is_debug = draft.of_kind(SectionKind.DEBUG)
     kind = draft.target.dwarf_reference
+    # The low half serves 64-bit DWARF too, where it comes first.
+    wide = () if kind == "abs32" else ("abs64",)
+    is_offset = draft.mask_of("abs32", "section_relative32", *wide) & is_debug[relocations.section]
+    rows = np.flatnonzero(is_offset & is_debug[symbols.section][relocations.symbol])
     if kind is None:
-        store_constants(
-            draft, rows, symbols.offset[relocations.symbol[rows]] + relocations.addend[rows]
-        )
-    else:  # The low half serves 64-bit DWARF too, where it comes first.
-        is_wide = relocations.howto[rows] == draft.arch.howto_index["abs64"]
-        draft.set_kind(rows[~is_wide] if kind == "abs32" else rows, kind)
+        values = symbols.offset[relocations.symbol[rows]]
+        values += relocations.addend[rows]
+        store_constants(draft, rows, values)
+    else:
+        draft.set_kind(rows, kind)

@@ -1,13 +1,23 @@
 """From the source's tables to a draft."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
-from bfdpy.codec.arrays import Array, groups
-from bfdpy.convert.draft import Draft, Piece, RelocationColumns, SymbolColumns
-from bfdpy.model.kinds import NO_ID, ZERO_FILLED, SectionFlag, SectionKind, SymbolKind
-from bfdpy.model.table import Table
+from bfdpy.codec.blocks import blocks, distinct
+from bfdpy.convert.columns import Members, RelocationColumns, SymbolColumns
+from bfdpy.convert.draft import Draft, Piece
+from bfdpy.model.kinds import (
+    NO_ID,
+    ZERO_FILLED,
+    Binding,
+    SectionFlag,
+    SectionKind,
+    SymbolKind,
+    Visibility,
+)
 
 _LEFT_OUT_KINDS = (SectionKind.NOTE, SectionKind.DEBUG, SectionKind.OTHER)
 
@@ -16,49 +26,55 @@ def read(draft: Draft) -> None:
     _read_sections(draft)
     _read_symbols(draft)
     _read_relocations(draft)
-    _clear_fields(draft)
+    # Some linkers combine what is in a field with what they compute.
+    draft.write_fields(None, np.broadcast_to(0, len(draft.relocations)))
 
 
 def _read_sections(draft: Draft) -> None:
     table = draft.source.native.section_table
     columns = (table.name, table.kind, table.flags, table.size, table.alignment, table.group)
     draft.sections = list(map(Piece, *columns, [False] * table.count))
+    choose, end, stored = _chooser(draft), 0, []
     for id in table.ids:
-        piece = draft.sections[id]
-        _choose(draft, piece)
+        choose(piece := draft.sections[id])
         if piece.is_kept and piece.kind not in ZERO_FILLED:
-            piece.start = len(draft.data)
-            draft.source.source.check_limit(
-                "expanded_bytes", piece.start + piece.size, 0, "sections"
-            )
-            draft.data += table.data(id).ljust(piece.size, b"\0")
+            piece.start, end = end, end + piece.size
+            stored.append(id)
+    draft.source.source.check_limit("expanded_bytes", end, 0, "sections")
+    draft.allocate(end)
+    for id in stored:
+        data = table.data(id)[: draft.sections[id].size]
+        draft.view(draft.sections[id])[: len(data)] = data
 
 
-def _choose(draft: Draft, piece: Piece) -> None:
-    """Settle whether the section is carried over."""
-    origin = draft.origin
-    dwarf = re.fullmatch(origin.dwarf_sections, piece.name)
-    if dwarf and piece.kind == SectionKind.DEBUG and draft.target.dwarf_prefix:
-        piece.dwarf, piece.is_kept, piece.flags = dwarf[1], True, frozenset()
-    elif re.fullmatch(origin.unused_sections, piece.name) or piece.kind in _LEFT_OUT_KINDS:
-        draft.leave_out(piece)
-    elif piece.kind != SectionKind.METADATA:  # The target makes tables of its own.
-        piece.is_kept = True
-        # Merging is only a saving, and linkers differ in how they find an addend's target.
-        piece.flags -= {SectionFlag.MERGE, SectionFlag.STRINGS}
+def _chooser(draft: Draft) -> Callable[[Piece], None]:
+    as_dwarf = re.compile(draft.origin.dwarf_sections).fullmatch
+    is_unused = re.compile(draft.origin.unused_sections).fullmatch
+    debug, metadata = SectionKind.DEBUG, SectionKind.METADATA
+    # Merging is only a saving, and linkers differ in how they find an addend's target.
+    unmerged = cache(lambda flags: flags - {SectionFlag.MERGE, SectionFlag.STRINGS})
 
+    def choose(piece: Piece) -> None:
+        """Settle whether the section is carried over."""
+        if piece.kind == debug and draft.target.dwarf_prefix and (dwarf := as_dwarf(piece.name)):
+            piece.dwarf, piece.is_kept, piece.flags = dwarf[1], True, frozenset()
+        elif is_unused(piece.name) or piece.kind in _LEFT_OUT_KINDS:
+            draft.leave_out(piece)
+        elif piece.kind != metadata:  # The target makes tables of its own.
+            piece.is_kept, piece.flags = True, unmerged(piece.flags)
 
-def _column(table: Table, name: str) -> Array:
-    cells = table.array(name)
-    return cells.copy() if cells.dtype == object else cells.astype(np.int64)
+    return choose
 
 
 def _read_symbols(draft: Draft) -> None:
-    table = draft.source.native.symbol_table
-    names = ("name", "section", "offset", "size", "binding", "kind", "visibility", "alignment")
-    is_listed = table.positions()[:-1] >= 0
+    table, numbers = draft.source.native.symbol_table, ("section", "offset", "size", "alignment")
     draft.symbols = SymbolColumns(
-        **{name: _column(table, name) for name in names}, is_kept=is_listed
+        name=np.fromiter(table.name, object, table.count),
+        **{name: table.array(name).astype(np.int64) for name in numbers},
+        binding=Members.of(Binding, table.binding),
+        kind=Members.of(SymbolKind, table.kind),
+        visibility=Members.of(Visibility, table.visibility),
+        is_kept=table.positions()[:-1] >= 0,
     )
     names_of_sections = [piece.name for piece in draft.sections]
     ids = draft.add_locals(names_of_sections, np.arange(len(draft.sections)), 0, SymbolKind.SECTION)
@@ -67,27 +83,25 @@ def _read_symbols(draft: Draft) -> None:
 
 
 def _read_relocations(draft: Draft) -> None:
-    table = draft.source.native.relocation_table
-    names = ("section", "offset", "symbol", "howto", "addend", "subtrahend")
-    section, howto = table.array("section"), table.array("howto")
-    is_kept = draft.by_section(piece.is_kept for piece in draft.sections)
-    is_needed = is_kept[section] & (howto != draft.arch.howto_index["none"])
+    table, index = draft.source.native.relocation_table, draft.arch.howto_index
+    howto = table.array("howto").astype(np.min_scalar_type(len(index)))
+    rows = draft.column("is_kept", np.bool_)[table.array("section")] & (howto != index["none"])
     if len(table) < table.count:
-        is_needed &= table.positions()[:-1] >= 0
-    is_unknown = is_needed & (howto == draft.arch.howto_index["unknown"])
+        rows &= table.positions()[:-1] >= 0
+    is_unknown = rows & (howto == index["unknown"])
     draft.refuse_names(
-        (
-            table.native_type(id).name
-            for id in np.unique(table.array("type_id")[is_unknown]).tolist()
-        ),
+        (table.native_type(id).name for id in distinct(table.array("type_id")[is_unknown])),
         "bfdpy does not know what these relocations compute",
         "compile without the feature that needs them",
     )
-    rows = is_needed & ~is_unknown
-    columns = (table.array(name)[rows].view(np.int64) for name in names)
-    draft.relocations = RelocationColumns(*columns)
+    rows &= ~is_unknown
+    names = ("section", "offset", "symbol", "addend")
+    draft.relocations = RelocationColumns(
+        **{name: table.array(name)[rows].view(np.int64) for name in names},
+        howto=howto[rows],
+        subtrahend=table.array("subtrahend").astype(np.int32)[rows],
+    )
     _check_places(draft)
-
     remedy = "define a symbol for the address"
     draft.refuse_rows(draft.relocations.symbol == NO_ID, "a relocation has no symbol", remedy)
     symbols = draft.symbols
@@ -98,20 +112,10 @@ def _read_relocations(draft: Draft) -> None:
 def _check_places(draft: Draft) -> None:
     relocations = draft.relocations
     sizes = np.array([howto.field.size if howto.field else 0 for howto in draft.arch.howtos])
-    has_bytes = (
-        piece.size * (piece.is_kept and piece.kind not in ZERO_FILLED) for piece in draft.sections
-    )
-    room = draft.by_section(has_bytes, np.int64)[relocations.section] - sizes[relocations.howto]
-    outside = relocations.offset[(relocations.offset < 0) | (relocations.offset > room)]
-    if len(outside):
-        problem = "lies outside its section"
-        raise draft.source.source.error(problem, 0, "offset of a relocation", int(outside[0]))
-
-
-def _clear_fields(draft: Draft) -> None:
-    """Some linkers combine what is in a field with what they compute. This also notes the kinds."""
-    for index, rows in groups(draft.relocations.howto):
-        draft.kinds.add(draft.arch.howtos[index].kind)
-        if field := draft.arch.howtos[index].field:
-            zeros = np.zeros(len(rows), np.int64)
-            field.write(draft.data, draft.positions(rows), draft.arch.byteorder, zeros)
+    room = draft.column("size") * ~draft.of_kind(*ZERO_FILLED)
+    for block in blocks(len(relocations)):
+        offsets = relocations.offset[block]
+        last = room[relocations.section[block]] - sizes.take(relocations.howto[block])
+        if len(outside := offsets[(offsets < 0) | (offsets > last)]):
+            problem = "lies outside its section"
+            raise draft.source.source.error(problem, 0, "offset of a relocation", int(outside[0]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bfdpy.arch.i386 import follows_branch
-from bfdpy.codec.arrays import Array, groups
+from bfdpy.codec.arrays import Array
 from bfdpy.convert.draft import Draft
 from bfdpy.errors import RelocationError, UnsupportedError
 from bfdpy.model.kinds import ABSOLUTE, NO_ID, UNDEFINED, Binding, SectionKind, SymbolKind
@@ -25,11 +25,9 @@ def is_supported(draft: Draft, kind: str) -> bool:
 
 def store_constants(draft: Draft, rows: Array, values: Array) -> None:
     """Put the values in the fields of these rows, which then need no relocation."""
-    positions = draft.positions(rows)
-    for index, within in groups(draft.relocations.howto[rows]):
-        if field := draft.arch.howtos[index].field:
-            field.write(draft.data, positions[within], draft.arch.byteorder, values[within])
-    draft.drop_relocations(rows)
+    if len(rows):
+        draft.write_fields(rows, values)
+        draft.drop_relocations(rows)
 
 
 def simplify_differences(draft: Draft) -> None:
@@ -37,6 +35,8 @@ def simplify_differences(draft: Draft) -> None:
     symbols = draft.symbols
     for bits in _WIDTHS:
         relocations, rows = draft.relocations, draft.rows_of(f"difference{bits}")
+        if not len(rows):
+            continue
         plus, minus = relocations.symbol[rows], relocations.subtrahend[rows]
         in_debug = draft.of_kind(SectionKind.DEBUG)[relocations.section[rows]]
         is_fixed = (symbols.binding[plus] != Binding.WEAK) | in_debug
@@ -57,10 +57,9 @@ def choose_kinds(draft: Draft) -> None:
     _find_calls(draft)
     for kind, preferred in draft.target.preferred_kinds.items():
         draft.set_kind(draft.rows_of(kind), preferred)
-    for index in np.flatnonzero(np.bincount(draft.relocations.howto)).tolist():
-        kind = draft.arch.howtos[index].kind
-        if not is_supported(draft, kind):
-            _resolve_within_sections(draft, draft.arch.howtos[index])
+    for howto in draft.arch.howtos:
+        if (kind := howto.kind) in draft.kinds and not is_supported(draft, kind):
+            _resolve_within_sections(draft, howto)
             problem = f"{draft.result.format} has no such relocation"
             draft.refuse_rows(draft.rows_of(kind), problem, f"{_PIC}, and -mcmodel=small")
 
@@ -81,24 +80,22 @@ def _resolve_within_sections(draft: Draft, howto: Howto) -> None:
 
 def _check_addresses(draft: Draft) -> None:
     if draft.arch.bits == 64 and not draft.target.has_low_addresses:
-        rows = draft.rows_of("abs32", "abs32_signed")
-        rows = rows[~draft.of_kind(SectionKind.DEBUG)[draft.relocations.section[rows]]]
+        rows = draft.rows_of("abs32", "abs32_signed", within=~draft.of_kind(SectionKind.DEBUG))
         is_address = draft.symbols.section[draft.relocations.symbol[rows]] != ABSOLUTE
         problem = f"a 32-bit absolute address cannot reach a 64-bit {draft.result.format} image"
         draft.refuse_rows(rows[is_address], problem, _PIC)
     if not draft.target.has_text_relocations:
-        rows = draft.rows_of(f"abs{draft.arch.bits}")
-        in_code = draft.of_kind(SectionKind.CODE)[draft.relocations.section[rows]]
+        rows = draft.rows_of(f"abs{draft.arch.bits}", within=draft.of_kind(SectionKind.CODE))
         problem = "the loader does not patch absolute addresses in code"
-        draft.refuse_rows(rows[in_code], problem, f"{_PIC}, and -mcmodel=small")
+        draft.refuse_rows(rows, problem, f"{_PIC}, and -mcmodel=small")
 
 
 def _find_calls(draft: Draft) -> None:
     """Older x86 assemblers do not mark calls, but only a marked one can reach a library."""
     if draft.arch.name in ("x86_64", "i386"):
-        relocations, rows = draft.relocations, draft.rows_of("pcrel32")
+        relocations = draft.relocations
+        rows = draft.rows_of("pcrel32", within=draft.of_kind(SectionKind.CODE))
         rows = rows[draft.symbols.section[relocations.symbol[rows]] == UNDEFINED]
-        rows = rows[draft.of_kind(SectionKind.CODE)[relocations.section[rows]]]
         rows = rows[relocations.offset[rows] > 0]
         draft.set_kind(rows[follows_branch(draft.data, draft.positions(rows))], "call")
 
@@ -107,28 +104,30 @@ def choose_targets(draft: Draft) -> None:
     """After sections are joined: refer to each part in the way that the target's linkers take."""
     relocations, symbols = draft.relocations, draft.symbols
     is_section = symbols.kind == SymbolKind.SECTION
-    in_debug = draft.of_kind(SectionKind.DEBUG)[relocations.section]
-    in_unwind = draft.of_kind(SectionKind.UNWIND)[relocations.section]
     # These describe this object's own code, even where another's takes the place of a weak symbol.
-    describes = (in_debug | in_unwind) & (symbols.section >= 0)[relocations.symbol]
+    describes = draft.of_kind(SectionKind.DEBUG, SectionKind.UNWIND)
+    is_inside = symbols.section >= 0
+    is_start = draft.section_symbols()[symbols.section] == np.arange(len(symbols))
+    rows = np.flatnonzero((is_inside & ~(is_start & (symbols.offset == 0)))[relocations.symbol])
+    moves = describes[relocations.section[rows]]
     if not draft.target.splits_sections:
-        draft.count_from_sections(np.flatnonzero(describes | is_section[relocations.symbol]))
+        draft.count_from_sections(rows[moves | is_section[relocations.symbol[rows]]])
         return
-    draft.count_from_sections(np.flatnonzero(describes))
-    rows = np.flatnonzero(is_section[relocations.symbol] & ~in_debug & ~in_unwind)
+    draft.count_from_sections(rows[moves])
+    rows = np.flatnonzero(is_section[relocations.symbol] & ~describes[relocations.section])
     parts = relocations.symbol[rows]
     relocations.symbol[rows] = draft.labels_at(symbols.section[parts], symbols.offset[parts])
-    _refer_to_labels(draft, np.flatnonzero(describes & in_unwind))
+    rows = np.flatnonzero(draft.of_kind(SectionKind.UNWIND)[relocations.section])
+    _refer_to_labels(draft, rows[is_inside[relocations.symbol[rows]]])
     _subtract_labels(draft)
 
 
 def _subtract_labels(draft: Draft) -> None:
     """In data, such linkers know a distance only as that between two symbols."""
     relocations = draft.relocations
-    is_weak = draft.by_section(piece.is_weak for piece in draft.sections)
+    is_weak, is_data = draft.column("is_weak", np.bool_), ~draft.of_kind(SectionKind.CODE)
     for bits in _WIDTHS:
-        rows = draft.rows_of(f"pcrel{bits}")
-        rows = rows[~draft.of_kind(SectionKind.CODE)[relocations.section[rows]]]
+        rows = draft.rows_of(f"pcrel{bits}", within=is_data)
         if len(rows) and is_supported(draft, f"difference{bits}"):
             homes = relocations.section[rows]
             origins = relocations.offset[rows] * is_weak[homes]
@@ -142,8 +141,7 @@ def _refer_to_labels(draft: Draft, rows: Array) -> None:
     relocations, symbols = draft.relocations, draft.symbols
     homes = symbols.section[relocations.symbol[rows]]
     targets = symbols.offset[relocations.symbol[rows]] + relocations.addend[rows]
-    sizes = draft.by_section((piece.size for piece in draft.sections), np.int64)
-    nearest = targets.clip(0, sizes[homes])
+    nearest = targets.clip(0, draft.column("size")[homes])
     relocations.symbol[rows] = draft.labels_at(homes, nearest)
     relocations.addend[rows] = targets - nearest
 
@@ -151,9 +149,9 @@ def _refer_to_labels(draft: Draft, rows: Array) -> None:
 def fit_addends(draft: Draft) -> None:
     """Formats that keep an addend in an instruction have little room for it."""
     relocations, misfits = draft.relocations, []
-    for index, rows in groups(relocations.howto):
-        howto = draft.arch.howtos[index]
-        if _fit(draft, howto, relocations.addend[rows]):
+    for howto in draft.arch.howtos:
+        rows = draft.rows_of(howto.kind)
+        if not len(rows) or _fit(draft, howto, relocations.addend[rows]):
             continue
         if howto.field and howto.range is None:  # Only the low bits of the sum are used.
             relocations.addend[rows] %= 1 << howto.field.bits

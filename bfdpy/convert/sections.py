@@ -64,7 +64,7 @@ def join_sections(draft: Draft) -> None:
         if len(ids) > 1:
             homes[ids], bases[ids] = ids[0], _join(draft, [draft.sections[id] for id in ids])
     moves = draft.by_section(homes != np.arange(len(homes)))
-    for columns in (draft.symbols, draft.relocations):
+    for columns in (draft.symbols, draft.relocations) if moves.any() else ():
         rows = np.flatnonzero(moves[columns.section])
         columns.offset[rows] += bases[columns.section[rows]]
         columns.section[rows] = homes[columns.section[rows]]
@@ -72,16 +72,16 @@ def join_sections(draft: Draft) -> None:
 
 def _join(draft: Draft, pieces: list[Piece]) -> list[int]:
     """Make the first hold them all, and return where each starts in it."""
-    whole, start, size, bases = pieces[0], len(draft.data), 0, []
+    whole, size, bases = pieces[0], 0, []
     for piece in pieces:
         bases.append(size if piece.kind in _PACKED else align_up(size, piece.alignment))
-        if piece.kind not in ZERO_FILLED:
-            draft.source.source.check_limit("expanded_bytes", bases[-1], 0, "alignment")
-            draft.data += bytes(bases[-1] - size) + draft.contents(piece)
         size, piece.is_kept = bases[-1] + piece.size, piece is whole
-        whole.alignment, whole.flags = (
-            max(whole.alignment, piece.alignment),
-            whole.flags | piece.flags,
-        )
-    whole.start, whole.size = start, size
+    if whole.kind not in ZERO_FILLED:
+        draft.source.source.check_limit("expanded_bytes", bases[-1], 0, "alignment")
+        start = draft.allocate(size)
+        for piece, base in zip(pieces, bases, strict=True):
+            draft.data[start + base : start + base + piece.size] = draft.view(piece)
+        whole.start = start
+    whole.size, whole.alignment = size, max(piece.alignment for piece in pieces)
+    whole.flags = whole.flags.union(*{piece.flags for piece in pieces})
     return bases

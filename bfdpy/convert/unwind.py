@@ -21,8 +21,7 @@ def carry_unwind_tables(draft: Draft) -> None:
         from bfdpy.convert.compact_unwind import expand
 
         expand(draft, id, str(name))
-    is_gone = draft.by_section(not piece.is_kept for piece in draft.sections)
-    draft.drop_relocations(is_gone[draft.relocations.section])
+    draft.drop_relocations(draft.left_out_sections()[draft.relocations.section])
 
 
 def _recover_pointers(draft: Draft, id: int, piece: Piece) -> None:

@@ -62,7 +62,7 @@ def _describe_instead(draft: Draft, old: Array, new: Array) -> None:
     """Debug and unwind data stay with the code itself."""
     relocations, replacement = draft.relocations, np.arange(len(draft.symbols))
     replacement[old] = new
-    describes = draft.of_kind(SectionKind.DEBUG) | draft.of_kind(SectionKind.UNWIND)
+    describes = draft.of_kind(SectionKind.DEBUG, SectionKind.UNWIND)
     rows = describes[relocations.section]
     relocations.symbol[rows] = replacement[relocations.symbol[rows]]
 
@@ -91,9 +91,8 @@ def _move_variables(draft: Draft, ids: Array) -> None:
         piece.is_weak = True
         if piece.kind in ZERO_FILLED:  # Linkers expect a weak definition to have bytes.
             draft.source.source.check_limit("expanded_bytes", piece.size, 0, piece.name)
-            piece.kind, piece.start = SectionKind.DATA, len(draft.data)
+            piece.kind, piece.start = SectionKind.DATA, draft.allocate(piece.size)
             piece.flags = USUAL_FLAGS[piece.kind]
-            draft.data += bytes(piece.size)
 
 
 def _copy_variables(draft: Draft, ids: Array) -> None:

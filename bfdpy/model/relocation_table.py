@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from bfdpy.codec.arrays import Array, Buffer, groups, translate
+from bfdpy.codec.blocks import blocks, distinct, few_groups, is_rising
 from bfdpy.errors import InUseError, InvalidValueError, UnsupportedError
 from bfdpy.model.kinds import NO_ID
 from bfdpy.model.table import Constant, Table, derived, stored
@@ -74,9 +75,11 @@ class TypedTable(Table):
             addends.write_addends(native, howto, data, positions[rows], order, values[rows])
 
     def _batches(self, type_ids: Array, howtos: Array) -> Iterator[tuple[NativeType, Howto, Array]]:
-        for type_id, rows in groups(type_ids):
-            for howto, within in groups(howtos[rows]):
-                yield self.native_type(type_id), self.file.arch.howtos[howto], rows[within]
+        known = self.file.arch.howtos
+        for howto, rows in few_groups(howtos):
+            for type_id, within in groups(type_ids[rows]):
+                alike = rows if len(within) == len(rows) else rows[within]
+                yield self.native_type(type_id), known[howto], alike
 
 
 class FixupTable(TypedTable):
@@ -126,24 +129,36 @@ class RelocationTable(TypedTable):
         addend: Array,
         subtrahend: Array,
     ) -> range:
-        """Add any number of rows. Every argument is an int64 column."""
+        """Add any number of rows. Every argument is an int64 column, which the table may keep."""
         type_id = np.zeros(len(howto), np.int64)
-        for index, rows in groups(howto):
-            row = self.file.arch.howtos[index]
-            type_id[rows] = chosen = self.type_for(row.kind)
-            self.check_addends(int(section[rows[0]]), chosen, row, addend[rows])
-        for id, _ in groups(section):
+        for block in blocks(len(howto)):
+            for index, rows in few_groups(howto[block]):
+                row = self.file.arch.howtos[index]
+                type_id[block][rows] = chosen = self.type_for(row.kind)
+                self.check_addends(int(section[block][rows[0]]), chosen, row, addend[block][rows])
+        for id in distinct(section):
             self.prepare(id)
         return self.extend(
             len(howto),
             section=section,
-            offset=offset,
+            offset=offset.view(np.uint64),
             symbol=symbol,
             howto=howto,
             addend=addend,
             subtrahend=subtrahend,
             type_id=type_id,
         )
+
+    def in_order(self, ranks: Array) -> tuple[list[Array | slice], Array]:
+        """Blocks of ids, ordered by the ranks of their sections, and how many each rank has."""
+        ids = slice(None) if self.ids == range(self.count) else self.id_array()
+        keys = ranks.astype(np.int32)[self.array("section")[ids]]
+        if not is_rising(keys):
+            order = np.argsort(keys, kind="stable")
+            ids, keys = self.id_array()[order], keys[order]
+        parts = [part if isinstance(ids, slice) else ids[part] for part in blocks(len(keys))]
+        bounds = np.arange(ranks.max(initial=-1) + 2, dtype=keys.dtype)
+        return parts, np.diff(keys.searchsorted(bounds))
 
     def end_of(self, id: int) -> int:
         """The offset just past the relocation's field."""

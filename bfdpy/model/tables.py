@@ -1,6 +1,6 @@
 """The columns that a backend provides for each collection, and the edits that it may take on."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -44,41 +44,46 @@ class NewSymbol(NamedTuple):
 
 
 class NewSymbols(Sequence[NewSymbol]):
-    """New symbols as one list for each field, so that adding many need not make a row of each."""
+    """Many, without a row for each. Those of one sort differ only in name, offset and size."""
 
-    def __init__(self, *columns: list[Any]) -> None:
-        self._columns = columns
-        self.name, self.section, self.offset, self.size = columns[:4]
-        self.binding, self.kind, self.visibility, self.alignment = columns[4:]
+    def __init__(
+        self, name: list[str], offset: Array, size: Array, examples: list[NewSymbol], sort: Array
+    ) -> None:
+        """`sort` indexes `examples`. Offsets and sizes are uint64."""
+        self.name, self.offset, self.size = name, offset, size
+        self.examples, self.sort = examples, sort
 
     @classmethod
     def of(cls, new: Sequence[NewSymbol]) -> Self:
         if isinstance(new, cls):
             return new
-        return cls(*map(list, zip(*new, strict=True) if new else [()] * len(NewSymbol._fields)))
+        keys = [(one.section, one.binding, one.kind, one.visibility, one.alignment) for one in new]
+        examples = dict(zip(keys, new, strict=True))
+        sorts = dict(zip(examples, range(len(examples)), strict=True))
+        return cls(
+            [one.name for one in new],
+            np.array([one.offset for one in new], np.uint64),
+            np.array([one.size for one in new], np.uint64),
+            list(examples.values()),
+            np.fromiter(map(sorts.__getitem__, keys), np.int64),
+        )
 
     def __len__(self) -> int:
         return len(self.name)
 
     def __getitem__(self, row: Any) -> Any:
-        return NewSymbol._make(column[row] for column in self._columns)
-
-    def __iter__(self) -> Iterator[NewSymbol]:
-        return map(NewSymbol, *self._columns)
+        return self.examples[self.sort[row]]._replace(
+            name=self.name[row], offset=self.offset.item(row), size=self.size.item(row)
+        )
 
     def greatest(self, field: str) -> NewSymbol:
-        cells = getattr(self, field)
-        found: NewSymbol = self[cells.index(max(cells))]
+        found: NewSymbol = self[getattr(self, field).argmax()]
         return found
 
-    def alike(self) -> tuple[list[NewSymbol], Array]:
-        """One of each sort that differs in more than name, offset and size, and each row's sort."""
-        first: dict[object, int] = {}
-        keys = zip(
-            self.section, self.binding, self.kind, self.visibility, self.alignment, strict=True
-        )
-        rows = np.fromiter(map(first.setdefault, keys, range(len(self))), np.int64, len(self))
-        return [self[row] for row in first.values()], np.searchsorted(list(first.values()), rows)
+    def each(self, cells: list[Any], dtype: Any) -> Array:
+        """A column, given a cell for each example."""
+        found: Array = np.array(cells, dtype)[self.sort]
+        return found
 
 
 class SpanTable(Table):
@@ -145,6 +150,9 @@ class SectionTable(SpanTable):
     def add(self, new: NewSection) -> int:
         raise self.refusal("add")
 
+    def add_all(self, new: Sequence[NewSection]) -> Sequence[int]:
+        return list(map(self.add, new))
+
     def set_data(self, id: int, data: bytes) -> None:
         """Also resizes. A zero-filled section is resized by `set_size` instead."""
         raise self.refusal("replace the contents of")
@@ -204,12 +212,23 @@ class SymbolTable(Table):
     def add(self, new: Sequence[NewSymbol]) -> Sequence[int]:
         raise self.refusal("add")
 
+    def spread(self, new: NewSymbols, rows: list[dict[str, Any]]) -> dict[str, Any]:
+        """The columns of new symbols, given the row of each example."""
+        self.prepare_columns()
+        return {
+            column: new.each([row[column] for row in rows], self._dtype(column))
+            for column in rows[0]
+        } | {"name": new.name, "offset": new.offset}
+
     def move(self, id: int, section: int, offset: int) -> None:
         raise self.refusal("move")
 
     def for_section(self, section: int) -> int:
         """A symbol of kind "section" at the section's start, made if there is none."""
         raise self.refusal("add")
+
+    def for_sections(self, sections: Sequence[int]) -> list[int]:
+        return list(map(self.for_section, sections))
 
     def fallbacks(self) -> dict[str, str]:
         """By weak symbol, the global one that it stands for if nothing else defines it."""
@@ -239,6 +258,10 @@ class GroupTable(Table):
 
     def add(self, symbol: int, sections: Sequence[int], selection: Selection) -> int:
         raise self.refusal("add")
+
+    def add_all(self, members: Mapping[int, Sequence[int]], selection: Selection) -> Sequence[int]:
+        """A group for each symbol, with its sections."""
+        return [self.add(symbol, sections, selection) for symbol, sections in members.items()]
 
 
 class SegmentTable(SpanTable):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -194,26 +193,15 @@ class ElfSymbols(SymbolTable):
         self.make_section()
         return self.extend(len(new), True, **columns)
 
-    def _columns(self, new: NewSymbols) -> dict[str, list[Any]]:
+    def _columns(self, new: NewSymbols) -> dict[str, Any]:
         """Symbols of one sort share their cells, but for those that follow name, offset or size."""
         for field in ("offset", "size"):  # These refuse a value that is too large.
             self._cells(new.greatest(field))
-        examples, sorts = new.alike()
-        rows, which = list(map(self._cells, examples)), sorts.tolist()
-        columns = {
-            column: list(map([row[column] for row in rows].__getitem__, which))
-            for column in rows[0]
-        }
-        places = zip(new.section, new.offset, columns["offset"], strict=True)
-        shifts = [0 if section == COMMON else own - other for section, own, other in places]
-        for column in ("address", "st_value"):
-            columns[column] = list(map(add, columns[column], shifts))
-        return columns | {
-            "name": new.name,
-            "offset": new.offset,
-            "size": new.size,
-            "st_size": new.size,
-        }
+        columns = self.spread(new, list(map(self._cells, new.examples)))
+        shifts = new.offset - new.each([one.offset for one in new.examples], np.uint64)
+        shifts[columns["section"] == COMMON] = 0
+        moved = {column: columns[column] + shifts for column in ("address", "st_value")}
+        return columns | moved | {"size": new.size, "st_size": new.size}
 
     def make_section(self) -> None:
         """Give the table a place in the file, if it has none."""

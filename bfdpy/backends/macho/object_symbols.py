@@ -49,19 +49,10 @@ class ObjectSymbols(MachOSymbols):
 
     def _add_alike(self, new: NewSymbols) -> Sequence[int]:
         """Symbols that differ only in name, offset and size share their other cells."""
-        examples, which = new.alike()
-        rows = [self.new_cells(one) for one in examples]
+        rows = list(map(self.new_cells, new.examples))
         self.new_cells(new.greatest("offset"))  # It refuses an offset that is too large.
-        columns: dict[str, Any] = {}
-        for column, cell in rows[0].items():
-            cells = np.array([row[column] for row in rows], object)
-            columns[column] = (
-                cells[which].tolist()
-                if isinstance(cell, str)
-                else cells.astype(self.array(column).dtype)[which]
-            )
-        columns["name"], columns["offset"] = new.name, np.array(new.offset, np.uint64)
-        columns["size"] = np.array(new.size, np.uint64) * (columns["section"] == COMMON)
+        columns = self.spread(new, rows)
+        columns["size"] = new.size * (columns["section"] == COMMON)
         self.check_editable()
         return self.extend(len(new), True, alias=[None] * len(new), **columns)
 

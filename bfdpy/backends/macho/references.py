@@ -23,7 +23,7 @@ from bfdpy.backends.macho import eh_frame, linkedit
 from bfdpy.backends.macho.relocation_decoding import has_number
 from bfdpy.backends.macho.relocation_records import Records, decode_records, encode_records
 from bfdpy.backends.macho.section_kinds import EH_FRAME
-from bfdpy.codec.arrays import Array, words
+from bfdpy.codec.arrays import Array, Buffer, words
 from bfdpy.codec.schema import layout, pack_rows
 from bfdpy.codec.source import Source
 from bfdpy.errors import LayoutError, UnsupportedError
@@ -145,7 +145,7 @@ def encode_dynamic_relocations(file: "MachOFile", table: str, indexes: Array) ->
     return encode_records(file, records._replace(value=value))
 
 
-def renumber_call_graphs(file: "MachOFile", contents: dict[int, bytes], indexes: Array) -> None:
+def renumber_call_graphs(file: "MachOFile", contents: dict[int, Buffer], indexes: Array) -> None:
     for id, rows in _call_graphs(file):
         rows = rows.copy()
         for field in _CALL_GRAPH_FIELDS:
@@ -218,7 +218,7 @@ def section_user(file: "MachOFile", section: int, leaving: Set[int]) -> str | No
     return None
 
 
-def move_bare_pointers(file: "MachOFile", contents: dict[int, bytes]) -> None:
+def move_bare_pointers(file: "MachOFile", contents: dict[int, Buffer]) -> None:
     sections = file.section_table
     if sections.address[: len(sections.records)] == sections.records["addr"].tolist():
         return

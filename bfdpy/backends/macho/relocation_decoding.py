@@ -1,5 +1,6 @@
 """Relocation records to rows, and the arithmetic between a row's addend and the stored one."""
 
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho import relocation_types as types
 from bfdpy.backends.macho.relocation_records import (
     R_TYPE,
+    TYPE_IDS,
     Records,
     decode_records,
     field_size,
@@ -52,9 +54,12 @@ def split_pair(pair: Array) -> tuple[Array, Array, Array]:
 
 
 def has_number(type_ids: Array, *numbers: int | None) -> Array:
-    mask = sum(1 << number for number in set(numbers) if number is not None)
-    found: Array = mask >> (type_ids & R_TYPE) & 1 != 0
-    return found
+    return _having(numbers).take(type_ids)
+
+
+@cache
+def _having(numbers: tuple[int | None, ...]) -> Array:
+    return np.array([id & R_TYPE in numbers for id in range(TYPE_IDS)])
 
 
 def as_int32(values: Array) -> Array:

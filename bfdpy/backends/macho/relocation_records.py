@@ -20,6 +20,7 @@ _NEVER_SCATTERED = (c.CPU_TYPE_X86_64, c.CPU_TYPE_ARM64, c.CPU_TYPE_ARM64_32)
 _SHIFTS = {"little": (0, 24, 25, 27, 28), "big": (8, 7, 5, 4, 0)}
 
 R_TYPE = 0xF
+TYPE_IDS = _TYPE_ID_BITS + 1
 
 
 def type_id(number: int, size: int, pcrel: bool = False) -> int:
@@ -68,14 +69,11 @@ def decode_records(file: "MachOFile", rows: Array) -> Records:
 
 def encode_records(file: "MachOFile", records: Records) -> bytes:
     address, type_ids, value, is_extern, scattered = records
-    parts = (value, is_pcrel(type_ids), type_ids >> _LENGTH_SHIFT & 3, is_extern, type_ids & R_TYPE)
-    plain = np.zeros(len(address), np.int64)
-    for part, at in zip(parts, _SHIFTS[file.arch.byteorder], strict=True):
-        plain |= part.astype(np.int64) << at
-    marked = address | type_ids << _SCATTERED_TYPE_SHIFT | 1 << _SCATTERED_SHIFT
-    too_wide = np.where(scattered, address, value) > LOW24
-    columns = {
-        "r_word0": np.where(too_wide, -1, np.where(scattered, marked, address)),
-        "r_word1": np.where(scattered, value, plain),
-    }
-    return pack_rows(file.schemas.relocation, len(address), columns)
+    symbol, pcrel, length, extern, type = _SHIFTS[file.arch.byteorder]
+    ids = np.arange(TYPE_IDS)
+    bits = is_pcrel(ids) << pcrel | (ids >> _LENGTH_SHIFT & 3) << length | (ids & R_TYPE) << type
+    first, second = address.copy(), bits[type_ids] | value << symbol | is_extern << extern
+    first[scattered] |= type_ids[scattered] << _SCATTERED_TYPE_SHIFT | 1 << _SCATTERED_SHIFT
+    second[scattered] = value[scattered]
+    first[np.where(scattered, address, value) > LOW24] = -1  # Which no record can hold.
+    return pack_rows(file.schemas.relocation, len(address), {"r_word0": first, "r_word1": second})

@@ -18,8 +18,9 @@ from bfdpy.backends.macho.relocation_decoding import (
     read_rows,
     wraps,
 )
-from bfdpy.backends.macho.relocation_records import R_TYPE, field_size, is_pcrel, type_id
+from bfdpy.backends.macho.relocation_records import R_TYPE, TYPE_IDS, field_size, is_pcrel, type_id
 from bfdpy.codec.arrays import Array, Buffer, groups, words
+from bfdpy.codec.blocks import distinct, few_groups
 from bfdpy.errors import RelocationError, UnsupportedError
 from bfdpy.model.kinds import NO_ID, SectionKind
 from bfdpy.model.relocation_table import RelocationTable, check_subtrahend
@@ -83,7 +84,7 @@ class MachORelocations(RelocationTable):
         return type_id & R_TYPE
 
     def is_known(self, type_ids: Array) -> Array:
-        known = np.zeros(0x80, bool)
+        known = np.zeros(TYPE_IDS, bool)
         known[list(self.types)] = True
         found: Array = known[type_ids]
         return found
@@ -93,8 +94,8 @@ class MachORelocations(RelocationTable):
         found: Array = self.is_known(type_ids) & ~has_number(type_ids, *self.family.not_in_place)
         return found
 
-    def rows(self, ids: Array) -> Rows:
-        return Rows(*(self.array(column)[ids].astype(np.int64) for column in Rows._fields))
+    def rows(self, ids: Array | slice) -> Rows:
+        return Rows(*(self.array(column)[ids].view(np.int64) for column in Rows._fields))
 
     def _opened_bytes(self, rows: Rows) -> tuple[bytes, Array]:
         sections = self.file.section_table
@@ -166,7 +167,7 @@ class MachORelocations(RelocationTable):
         subtrahend: Array,
     ) -> range:
         columns = self._planned(section, offset, symbol, howto, addend, subtrahend)
-        return self.extend(len(howto), True, **columns)
+        return self.extend(len(howto), True, **columns | {"offset": offset.view(np.uint64)})
 
     def set_symbol(self, id: int, symbol: int) -> None:
         self._replan(id, symbol=symbol)
@@ -203,14 +204,15 @@ class MachORelocations(RelocationTable):
     ) -> dict[str, Array]:
         """The cells of rows, once nothing refuses them and the labels that they need are made."""
         type_ids = np.zeros(len(howto), np.int64)
-        for index, at in groups(howto):
+        for index, at in few_groups(howto):
             row = self.file.arch.howtos[index]
             for id, within in groups(section[at]):
-                type_ids[at[within]] = self._types_for(row.kind, id, offset[at[within]])
-            for chosen, within in groups(type_ids[at]):
-                self.check_addends(NO_ID, chosen, row, addend[at[within]])
+                rows = at[within]
+                type_ids[rows] = chosen = self._types_for(row.kind, id, offset[rows])
+                for each in distinct(np.atleast_1d(chosen)):
+                    self.check_addends(NO_ID, each, row, addend[rows])
         self._check_targets(type_ids, symbol, subtrahend)
-        for id, _ in groups(section):
+        for id in distinct(section):
             self.prepare(id)
         columns = {
             "section": section,
@@ -271,13 +273,14 @@ class MachORelocations(RelocationTable):
         for row in np.flatnonzero(subtracts & (columns["subtrahend"] == NO_ID)).tolist():
             place = int(columns["section"][row]), int(columns["offset"][row])
             columns["label"][row] = symbols.label_at(*place)
-        stand_ins = np.array(list(symbols.section_symbols.values()), np.int64)
-        for row in np.flatnonzero(needs_symbols & np.isin(columns["symbol"], stand_ins)).tolist():
+        is_stand_in = np.zeros(symbols.count + 1, bool)
+        is_stand_in[list(symbols.section_symbols.values())] = True
+        for row in np.flatnonzero(needs_symbols & is_stand_in[columns["symbol"]]).tolist():
             target = int(addend[row]) + self.native_type(int(type_ids[row])).bias
             label = symbols.label_at(symbols.section[columns["symbol"][row]], target)
             columns["symbol"][row] = label
             addend[row] -= symbols.offset[label]
-        for row in np.flatnonzero(subtracts & np.isin(columns["subtrahend"], stand_ins)).tolist():
+        for row in np.flatnonzero(subtracts & is_stand_in[columns["subtrahend"]]).tolist():
             section = symbols.section[columns["subtrahend"][row]]
             columns["subtrahend"][row] = symbols.label_at(section, 0)
 
@@ -285,7 +288,7 @@ class MachORelocations(RelocationTable):
         type_ids, index = columns["type_id"], self.file.arch.howto_index
         columns["howto"][has_number(type_ids, types.X86_64_GOT)] = index["got_pcrel32"]
         # A linker finds a section's byte from the end of the instruction, so it must know the end.
-        is_signed = has_number(type_ids, types.X86_64_SIGNED)
+        rows = np.flatnonzero(has_number(type_ids, types.X86_64_SIGNED))
         for immediate, number in types.X86_64_SIGNED_BEFORE.items():
-            before = columns["addend"] == -types.FIELD_END - immediate
-            type_ids[is_signed & before] = type_id(number, 4, True)
+            before = columns["addend"][rows] == -types.FIELD_END - immediate
+            type_ids[rows[before]] = type_id(number, 4, True)

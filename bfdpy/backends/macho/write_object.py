@@ -15,7 +15,7 @@ from bfdpy.backends.macho.commands import (
 from bfdpy.backends.macho.write_relocations import encode_relocations
 from bfdpy.backends.macho.write_segments import row_fields, segment_command, with_segments
 from bfdpy.backends.macho.write_symbols import SymbolTables, encode_symbol_tables
-from bfdpy.codec.arrays import align_up
+from bfdpy.codec.arrays import Buffer, align_up
 from bfdpy.codec.patchwork import Patchwork
 from bfdpy.codec.schema import layout
 
@@ -50,7 +50,7 @@ def _write_afresh(file: "MachOFile") -> Patchwork:
     references.check_renumbering(file)
     symbols, sections = encode_symbol_tables(file), file.section_table
     relocated = encode_relocations(file, symbols.indexes)
-    contents = {
+    contents: dict[int, Buffer] = {
         id: relocated[id].contents if id in relocated else sections.data(id) for id in sections.ids
     }
     references.move_bare_pointers(file, contents)
@@ -86,7 +86,7 @@ def _commands(file: "MachOFile", symbols: SymbolTables) -> list[LoadCommand]:
 
 
 def _place_sections(
-    file: "MachOFile", out: Patchwork, contents: dict[int, bytes]
+    file: "MachOFile", out: Patchwork, contents: dict[int, Buffer]
 ) -> dict[int, dict[str, Any]]:
     sections, start = file.section_table, out.size
     changes: dict[int, dict[str, Any]] = {}

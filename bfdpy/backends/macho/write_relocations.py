@@ -1,5 +1,6 @@
 """Rows back to relocation records, and addends back into the bytes."""
 
+from itertools import accumulate, pairwise, starmap
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ from bfdpy.backends.macho.relocation_records import (
 from bfdpy.backends.macho.relocation_types import Family
 from bfdpy.backends.macho.relocations import UNDECIDED
 from bfdpy.codec.arrays import Array
+from bfdpy.codec.blocks import distinct, zeros
 from bfdpy.codec.schema import layout
 from bfdpy.model.kinds import NO_ID, Binding
 
@@ -36,8 +38,8 @@ if TYPE_CHECKING:
 
 
 class Relocated(NamedTuple):
-    contents: bytes
-    records: bytes
+    contents: memoryview
+    records: memoryview
 
 
 class _Targets(NamedTuple):
@@ -52,30 +54,80 @@ class _Targets(NamedTuple):
 
 def encode_relocations(file: "MachOFile", symbol_indexes: Array) -> dict[int, Relocated]:
     """Each section that has relocations."""
-    table, sections = file.relocation_table, file.section_table
-    if not len(table):
+    if not len(file.relocation_table):
         return {}
-    ids = table.id_array()
-    ids = ids[np.argsort(table.array("section")[ids], kind="stable")]
-    rows, family = table.rows(ids), table.family
-    by_address = _by_address(file, rows)
-    rows = rows._replace(anchor=_anchors(file, rows, by_address))
-    symbol = _targets(file, rows.symbol, symbol_indexes, by_address)
-    taken = np.where(rows.label != NO_ID, rows.label, rows.subtrahend)
-    subtrahend = _targets(file, taken, symbol_indexes, np.full(len(ids), family.subtractor is None))
-    records, owners = _records(family, rows, symbol, subtrahend)
-    encoded, size = encode_records(file, records), layout(file.schemas.relocation).size
-
-    place = sections.array("address").view(np.int64)[rows.section] + rows.offset
-    addresses = file.symbol_table.array("address").view(np.int64)
-    label = np.where(rows.label != NO_ID, addresses[rows.label], place)
-    bases = Bases(symbol.origin, subtrahend.origin, place, label, symbol.is_extern)
-    contents = _contents(file, rows, table.array("howto")[ids], bases)
-    ends = size * owners.searchsorted(list(contents), "right")
+    blocks, counts = file.relocation_table.in_order(np.arange(file.section_table.count))
+    encoder = _Encoder(file, symbol_indexes, np.flatnonzero(counts).tolist())
+    records = memoryview(b"".join(map(encoder.encode, blocks)))
+    sizes = (counts + encoder.pair_counts) * layout(file.schemas.relocation).size
+    ends = sizes.cumsum()
     return {
-        id: Relocated(data, encoded[start:end])
-        for (id, data), start, end in zip(contents.items(), [0, *ends], ends, strict=False)
+        id: Relocated(encoder.data[span].toreadonly(), records[ends[id] - sizes[id] : ends[id]])
+        for id, span in encoder.spans.items()
     }
+
+
+class _Encoder:
+    def __init__(self, file: "MachOFile", indexes: Array, relocated: list[int]) -> None:
+        self.file, self.indexes, self.table = file, indexes, file.relocation_table
+        sections, symbols = file.section_table, file.symbol_table
+        homes = np.append(symbols.array("section"), NO_ID)
+        self.numbers = sections.positions()[np.maximum(homes, NO_ID)] + 1
+        self.addresses = np.append(symbols.array("address").view(np.int64), 0)
+        self.pair_counts = np.zeros(sections.count, np.int64)
+        self.is_edited = np.zeros(sections.count, bool)
+        self.is_edited[list(self.table.edited_sections)] = True
+
+        parts = list(map(sections.data, relocated))
+        bounds = [0, *accumulate(map(len, parts))]
+        self.data, self.starts = zeros(bounds[-1]), np.zeros(sections.count, np.int64)
+        self.starts[relocated] = bounds[:-1]
+        self.spans = dict(zip(relocated, starmap(slice, pairwise(bounds)), strict=True))
+        for span, part in zip(self.spans.values(), parts, strict=True):
+            self.data[span] = part
+
+    def encode(self, ids: Array | slice) -> bytes:
+        """Store these rows' addends, and return their records."""
+        file, family, rows = self.file, self.table.family, self.table.rows(ids)
+        by_address = _by_address(file, rows)
+        rows = rows._replace(anchor=_anchors(file, rows, by_address))
+        symbol = self._targets(rows.symbol, by_address)
+        has_label = rows.label != NO_ID
+        taken = np.where(has_label, rows.label, rows.subtrahend)
+        subtrahend = self._targets(taken, np.bool_(family.subtractor is None))
+        place = file.section_table.array("address").view(np.int64)[rows.section] + rows.offset
+        label = np.where(has_label, self.addresses[taken], place)
+        bases = Bases(symbol.origin, subtrahend.origin, place, label, symbol.is_extern)
+        self._store_addends(rows, self.table.array("howto")[ids], bases)
+
+        scattered, paired = rows.anchor != NONE, np.flatnonzero(_is_paired(family, rows))
+        value = np.where(scattered, symbol.origin + rows.anchor, symbol.value)
+        main = Records(rows.offset, rows.type_id.copy(), value, symbol.is_extern, scattered)
+        pairs = Rows(*(column[paired] for column in rows))
+        subtrahend = _Targets(*(column[paired] for column in subtrahend))
+        main.type_id[paired], other = _other_halves(family, pairs, subtrahend)
+        self.pair_counts += np.bincount(pairs.section, minlength=len(self.pair_counts))
+        cell = f"V{layout(file.schemas.relocation).size}"
+        first, second = (np.frombuffer(encode_records(file, each), cell) for each in (main, other))
+        return np.insert(first, paired + (family.pair is not None), second).tobytes()
+
+    def _targets(self, ids: Array, by_address: Array | np.bool_) -> _Targets:
+        indexes = self.indexes[ids]
+        is_extern = (indexes >= 0) & ~by_address
+        value = np.where(is_extern, indexes, self.numbers[ids])
+        return _Targets(value, is_extern, self.addresses[ids] * ~is_extern)
+
+    def _store_addends(self, rows: Rows, howtos: Array, bases: Bases) -> None:
+        file, table = self.file, self.table
+        values = rows.addend + addend_shifts(file.header.cputype, rows.type_id, bases)
+        wrapping, at = wraps(file, rows), table.in_place(rows.type_id)
+        values[wrapping] = as_int32(values[wrapping])
+        values[~at] = 0
+        # Linkers combine their result with an instruction's bits, which must therefore be clear.
+        is_cleared = table.is_known(rows.type_id) & self.is_edited[rows.section]
+        at |= is_cleared & ~has_number(rows.type_id, types.ARM64_POINTER_TO_GOT)
+        positions = self.starts[rows.section] + rows.offset
+        table.write_addends(self.data, positions[at], rows.type_id[at], howtos[at], values[at])
 
 
 def _by_address(file: "MachOFile", rows: Rows) -> Array:
@@ -86,7 +138,7 @@ def _by_address(file: "MachOFile", rows: Rows) -> Array:
     differences = has_number(rows.type_id, *table.family.differences)
     if symbols.edited:
         named = np.concatenate([rows.symbol[differences], rows.subtrahend])
-        table.check_defined(np.unique(named[named != NO_ID]).tolist())
+        table.check_defined(distinct(named[named != NO_ID]))
     # For these CPUs ld64 looks an external record's symbol up by name, among the global ones.
     is_local = (symbols.array("binding") == Binding.LOCAL) & (symbols.array("section") >= 0)
     is_plain = has_number(rows.type_id, types.UNSIGNED) & table.is_known(rows.type_id)
@@ -119,77 +171,31 @@ def _anchors(file: "MachOFile", rows: Rows, by_address: Array) -> Array:
     return anchors
 
 
-def _targets(file: "MachOFile", ids: Array, indexes: Array, by_address: Array) -> _Targets:
-    symbols = file.symbol_table
-    is_extern = (indexes[ids] >= 0) & ~by_address
-    section = np.append(symbols.array("section"), NO_ID)[ids]
-    number = file.section_table.positions()[np.maximum(section, NO_ID)] + 1
-    address = np.append(symbols.array("address").view(np.int64), 0)[ids]
-    return _Targets(np.where(is_extern, indexes[ids], number), is_extern, address * ~is_extern)
+def _is_paired(family: Family, rows: Rows) -> Array:
+    found: Array = has_number(rows.type_id, family.subtractor, *family.differences)
+    found |= has_number(rows.type_id, *family.takes_addend) & (rows.addend != 0)
+    found |= rows.pair != NONE
+    return found
 
 
-def _records(
-    family: Family, rows: Rows, symbol: _Targets, subtrahend: _Targets
-) -> tuple[Records, Array]:
-    """The records in order, with the section of each."""
+def _other_halves(family: Family, rows: Rows, subtrahend: _Targets) -> tuple[Array, Records]:
+    """For rows that take two records: the type of the one that names the symbol, and the other."""
     scattered = rows.anchor != NONE
     subtracts = has_number(rows.type_id, family.subtractor)
-    adds = has_number(rows.type_id, *family.takes_addend) & (rows.addend != 0)
-    differs = has_number(rows.type_id, *family.differences)
     size_bits = rows.type_id & ~R_TYPE
     made = np.select(
-        [subtracts, adds, differs],
+        [subtracts, has_number(rows.type_id, *family.takes_addend)],
         [
             pair_of(rows.offset, size_bits | types.UNSIGNED, scattered),
             pair_of(rows.offset, np.array(type_id(types.ARM64_ADDEND, 4)), scattered),
-            pair_of(np.array(0), size_bits | types.GENERIC_PAIR, scattered),
         ],
-        NONE,
+        pair_of(np.array(0), size_bits | types.GENERIC_PAIR, scattered),
     )
-    pair = np.where(rows.pair != NONE, rows.pair, made)
-    pair_address, pair_type, pair_scattered = split_pair(pair)
-    main = Records(
-        rows.offset,
-        np.where(subtracts, pair_type, rows.type_id),
-        np.where(scattered, symbol.origin + rows.anchor, symbol.value),
-        symbol.is_extern,
-        scattered,
-    )
-    leads = family.pair is None
-    if leads:
+    address, pair_type, is_scattered = split_pair(np.where(rows.pair != NONE, rows.pair, made))
+    if family.pair is None:
         value = np.where(subtracts, subtrahend.value, rows.addend & LOW24)
     else:
         value = subtrahend.origin + rows.pair_value
-    other = Records(
-        pair_address,
-        np.where(subtracts, rows.type_id, pair_type),
-        value,
-        subtracts & subtrahend.is_extern,
-        pair_scattered,
-    )
-    halves = [(main, np.ones(len(pair), bool)), (other, pair != NONE)][:: -1 if leads else 1]
-    (one, has_one), (two, has_two) = halves
-    present = np.stack([has_one, has_two], axis=1)
-    records = Records(*(np.stack(both, axis=1)[present] for both in zip(one, two, strict=True)))
-    return records, rows.section.repeat(present.sum(axis=1))
-
-
-def _contents(file: "MachOFile", rows: Rows, howtos: Array, bases: Bases) -> dict[int, bytes]:
-    table, sections = file.relocation_table, file.section_table
-    data, starts, spans = bytearray(), np.zeros(sections.count, np.int64), {}
-    for id in np.unique(rows.section).tolist():
-        starts[id] = start = len(data)
-        data += sections.data(id)
-        spans[id] = slice(start, len(data))
-    positions = starts[rows.section] + rows.offset
-    values = rows.addend + addend_shifts(file.header.cputype, rows.type_id, bases)
-    values = np.where(wraps(file, rows), as_int32(values), values)
-    at = table.in_place(rows.type_id)
-    table.write_addends(data, positions[at], rows.type_id[at], howtos[at], values[at])
-    # Linkers combine their result with an instruction's bits, which must therefore be clear.
-    at = ~at & table.is_known(rows.type_id) & np.isin(rows.section, list(table.edited_sections))
-    at &= ~has_number(rows.type_id, types.ARM64_POINTER_TO_GOT)
-    table.write_addends(
-        data, positions[at], rows.type_id[at], howtos[at], np.zeros_like(values[at])
-    )
-    return {id: bytes(data[span]) for id, span in spans.items()}
+    other_type = np.where(subtracts, rows.type_id, pair_type)
+    other = Records(address, other_type, value, subtracts & subtrahend.is_extern, is_scattered)
+    return np.where(subtracts, pair_type, rows.type_id), other

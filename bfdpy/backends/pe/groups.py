@@ -3,7 +3,8 @@
 The first symbol of such a section defines it and says how it is selected; the second names it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from bfdpy.backends.pe import constants as c
 from bfdpy.backends.pe.schemas import AUX_SECTION
 from bfdpy.backends.pe.symbol_records import SymbolRecords, associated_numbers, defines_section
 from bfdpy.codec.arrays import Array
+from bfdpy.codec.source import Source
 from bfdpy.errors import UnsupportedError
 from bfdpy.model.kinds import NO_ID, Binding, Selection
 from bfdpy.model.table import Constant, derived
@@ -74,6 +76,21 @@ def _first_of_each(count: int, homes: Array, eligible: Array) -> Array:
     return found
 
 
+class _Mark(NamedTuple):
+    section: int
+    group: int
+    selection: int
+    parent: int = NO_ID
+
+
+@lru_cache(1)  # New definitions are all alike.
+def _with_selection(aux: bytes, selection: int, parent: int) -> bytes:
+    high, low = divmod(parent + 1, 1 << 16)
+    first = Source(aux).record(AUX_SECTION, 0, "auxiliary record")
+    changed = first.encode(Selection=selection, Number=low, HighNumber=high)
+    return changed + aux[len(changed) :]
+
+
 class CoffGroups(GroupTable):
     section = Constant(NO_ID)
     """The one that the others follow."""
@@ -97,44 +114,53 @@ class CoffGroups(GroupTable):
         return str(self.file.symbol_table.name[symbol])
 
     def add(self, symbol: int, sections: Sequence[int], selection: Selection) -> int:
+        return self.add_all({symbol: sections}, selection)[0]
+
+    def add_all(self, members: Mapping[int, Sequence[int]], selection: Selection) -> Sequence[int]:
         symbols, number = self.file.symbol_table, _number(selection)
-        leader = symbols.section[symbol]
-        if leader not in sections or symbols.binding[symbol] == Binding.WEAK:
-            raise UnsupportedError(
-                f"{symbols.name[symbol]!r} cannot name a COMDAT: that takes a global or local"
-                " symbol that is defined in one of its sections"
-            )
-        if symbols.names_section[symbol]:
-            symbol = NO_ID
-        id = self.append(section=leader, symbol=symbol, selection=selection)
-        for section in sections:
-            if section == leader:
-                self._mark(section, id, number)
-            else:
-                self._mark(section, id, c.SELECT_ASSOCIATIVE, leader)
-        return id
+        homes, bindings, names_section = symbols.section, symbols.binding, symbols.names_section
+        for symbol, sections in members.items():
+            if homes[symbol] not in sections or bindings[symbol] == Binding.WEAK:
+                raise UnsupportedError(
+                    f"{symbols.name[symbol]!r} cannot name a COMDAT: that takes a global or local"
+                    " symbol that is defined in one of its sections"
+                )
+        leaders = [homes[symbol] for symbol in members]
+        ids = self.extend(
+            len(members),
+            section=leaders,
+            symbol=[NO_ID if names_section[symbol] else symbol for symbol in members],
+            selection=[selection] * len(members),
+        )
+        self._mark(
+            [
+                _Mark(each, id, number)
+                if each == leader
+                else _Mark(each, id, c.SELECT_ASSOCIATIVE, leader)
+                for id, leader, sections in zip(ids, leaders, members.values(), strict=True)
+                for each in sections
+            ]
+        )
+        return ids
 
     def set_selection(self, id: int, selection: Selection) -> None:
-        self._mark(self.section[id], id, _number(selection))
+        self._mark([_Mark(self.section[id], id, _number(selection))])
         self.put(id, selection=selection)
 
     def remove(self, ids: Sequence[int]) -> None:
         """The sections stay, as ordinary ones."""
         for id in ids:
-            for section in list(self.file.section_table.where("group", id)):
-                self._mark(section, NO_ID, 0)
+            members = self.file.section_table.where("group", id)
+            self._mark([_Mark(section, NO_ID, 0) for section in members])
         self.drop(ids)
 
-    def _mark(self, section: int, group: int, selection: int, parent: int = NO_ID) -> None:
+    def _mark(self, marks: list[_Mark]) -> None:
         sections, symbols = self.file.section_table, self.file.symbol_table
-        sections.prepare_columns()  # Damage must show before anything has changed.
-        high, low = divmod(parent + 1, 1 << 16)
-        definition = symbols.definition_of(section)
-        symbols.change_aux(
-            definition, AUX_SECTION, Selection=selection, Number=low, HighNumber=high
-        )
-        bits = sections.bits(section) & ~c.SCN_LNK_COMDAT | (c.SCN_LNK_COMDAT if selection else 0)
-        sections.put(section, Characteristics=bits, group=group, parent=parent, changed=True)
+        definitions = symbols.for_sections([mark.section for mark in marks])
+        for (section, group, selection, parent), id in zip(marks, definitions, strict=True):
+            symbols.put(id, aux=_with_selection(symbols.aux[id], selection, parent))
+            bits = sections.bits(section) & ~c.SCN_LNK_COMDAT | c.SCN_LNK_COMDAT * bool(selection)
+            sections.put(section, Characteristics=bits, group=group, parent=parent, changed=True)
 
     def symbol_order(self, ids: Array) -> Array:
         """`ids`, with each COMDAT's two symbols swapped ahead of the others in its section."""

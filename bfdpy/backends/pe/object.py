@@ -95,4 +95,4 @@ class ObjectFile(CoffFile):
     def write(self, *, rebuild: bool, discard_certificate: bool) -> Patchwork:
         from bfdpy.backends.pe.write_object import write_object
 
-        return Patchwork(Source(write_object(self)))
+        return write_object(self)

@@ -149,17 +149,18 @@ class ObjectSymbols(CoffSymbols):
         return is_marker or id in self.file.symbol_holders.mentioned
 
     def for_section(self, section: int) -> int:
-        return self.definition_of(section)
+        return self.for_sections([section])[0]
 
-    def definition_of(self, section: int) -> int:
-        sections = self.file.section_table
-        id: int = sections.symbol[section]
-        if id == NO_ID or not self.is_listed(id):
-            new = NewSymbol(sections.name[section], section, binding=Binding.LOCAL)
-            (id,) = self.add_plain([new])
-            self.put(id, aux=self.padded(b""), names_section=True)
-            sections.put(section, symbol=id, changed=True)
-        return id
+    def for_sections(self, sections: Sequence[int]) -> list[int]:
+        """The symbols that define them."""
+        table, local = self.file.section_table, Binding.LOCAL
+        ids, names = table.symbol, table.name
+        lacking = [each for each in sections if ids[each] == NO_ID or not self.is_listed(ids[each])]
+        new = {each: NewSymbol(names[each], each, 0, 0, local) for each in lacking}
+        added = self.add_plain(list(new.values()), aux=self.padded(b""), names_section=True)
+        for section, id in zip(new, added, strict=True):
+            table.put(section, symbol=id, changed=True)
+        return [ids[each] for each in sections]
 
     def _check_not_signature(self, id: int, verb: str) -> None:
         if self.file.group_table.where("symbol", id):

@@ -1,6 +1,8 @@
 """Writing an object. An edited one is laid out afresh; otherwise each part keeps its place."""
 
 import zlib
+from collections.abc import Iterable
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +14,8 @@ from bfdpy.backends.pe.relocations import overflows
 from bfdpy.backends.pe.symbol_records import is_function, overlay
 from bfdpy.backends.pe.write_symbols import SymbolWriter
 from bfdpy.codec.arrays import Array, Buffer
+from bfdpy.codec.blocks import zeros
+from bfdpy.codec.patchwork import Patchwork
 from bfdpy.codec.schema import layout, pack, pack_rows
 from bfdpy.errors import LayoutError
 from bfdpy.model.kinds import NO_ID
@@ -23,7 +27,7 @@ _RELOCATION_SIZE = layout(schemas.RELOCATION).size
 _LINE_SIZE = layout(schemas.LINE_NUMBER).size
 
 
-def write_object(file: "ObjectFile") -> bytes:
+def write_object(file: "ObjectFile") -> Patchwork:
     return _Writer(file).write()
 
 
@@ -46,68 +50,64 @@ class _Writer:
         self.big = file.is_bigobj or self.sections.count > c.MOST_SMALL_SECTIONS
         self.symbols = SymbolWriter(file.symbol_table, symbol_ids, self.order, self.big)
         self.numbering = self.symbols.numbering
+        self._symbol_indices = np.append(self.numbering.symbols, NO_ID)
+        self._ids = np.array(self.order, np.int64)
+        names = self._column("name")
+        self._holds_indices = np.fromiter(map(references.holds_indices, names), np.bool_)
         self.headers = np.zeros(len(self.order), layout(schemas.SECTION_HEADER).dtype)
 
-    def write(self) -> bytes:
+    def write(self) -> Patchwork:
         file, raw = self.file, self.file.symbol_records
         contents = self._contents()
-        relocations, homes = self._relocations_in_order()
-        counts = np.bincount(homes, minlength=len(self.order))
+        relocations, counts = file.relocation_table.in_order(self.numbering.sections)
         lines = self._line_numbers()
         self._describe_sections(contents)
         if self.names is None:
-            out, symbols_at = bytearray(file.source.read(0, file.source.size, "file")), raw.offset
+            out, symbols_at = zeros(file.source.size), raw.offset
+            out[:] = file.source.view(0, file.source.size, "file")
         else:
             symbols_at = self._lay_out(contents, counts, lines)
-            out = bytearray(symbols_at)
+            out = zeros(symbols_at)
         _scatter(out, self.headers["PointerToRawData"], contents)
         _scatter(out, self.headers["PointerToLinenumbers"], lines)
-        self._write_relocations(out, relocations, homes, counts)
+        self._write_relocations(out, relocations, counts)
         table = self.symbols.encode(self.names)
         self._update_definitions(table, out, contents)
         self._move_line_pointers(table)
-        out[symbols_at : symbols_at + table.nbytes] = table.tobytes()
+        whole = Patchwork()
+        whole.write(0, out.toreadonly())
+        whole.write(symbols_at, table.tobytes())
         if self.names is not None:
-            out += self.names.table() + self._trailer()
-        start = self._header(symbols_at) + self.headers.tobytes()
-        out[: len(start)] = start
-        return bytes(out)
+            whole.append(self.names.table() + self._trailer())
+        whole.write(0, self._header(symbols_at) + self.headers.tobytes())
+        return whole
 
     def _contents(self) -> list[bytes]:
         sections, source = self.sections, self.file.source
-        stored = int(sections.array("file_size")[self.order].sum())
+        stored = int(self._column("file_size").sum())
         if stored > source.size:  # Sections overlap, or lie outside the file.
             source.check_limit("expanded_bytes", stored, 0, "SizeOfRawData")
         return [
             references.renumber_contents(sections, id, self.order, self.numbering)
-            if references.holds_indices(name)
+            if holds_indices
             else sections.data(id)
-            for id, name in zip(self.order, self._column("name"), strict=True)
+            for id, holds_indices in zip(self.order, self._holds_indices.tolist(), strict=True)
         ]
 
     def _column(self, name: str) -> Array:
-        cells: Array = self.sections.array(name)[self.order]
+        cells: Array = self.sections.array(name)[self._ids]
         return cells
 
     def _line_numbers(self) -> list[bytes]:
         tables = self._column("line_numbers")
         return [table and references.renumber_lines(table, self.numbering) for table in tables]
 
-    def _relocations_in_order(self) -> tuple[Array, Array]:
-        """Their ids, and the position of each one's section."""
-        table = self.file.relocation_table
-        ids = table.id_array()
-        homes = self.numbering.sections[table.array("section")[ids]]
-        order = np.argsort(homes, kind="stable")
-        return ids[order], homes[order]
-
     def _describe_sections(self, contents: list[bytes]) -> None:
         headers = self.headers
         for field in layout(schemas.SECTION_HEADER).names:
             headers[field] = self._column(field)
         sizes = np.fromiter(map(len, contents), np.int64)
-        is_rewritten = np.fromiter(map(references.holds_indices, self._column("name")), np.bool_)
-        is_rewritten &= self._column("file_size") > 0
+        is_rewritten = self._holds_indices & (self._column("file_size") > 0)
         headers["SizeOfRawData"] = np.where(is_rewritten, sizes, self._column("size"))
         if self.names is not None:
             fields = b"".join(map(self.names.section_field, self._column("name")))
@@ -132,50 +132,59 @@ class _Writer:
             headers[f"PointerTo{field}"] = starts[:, part]
         return end
 
-    def _write_relocations(self, out: bytearray, ids: Array, homes: Array, counts: Array) -> None:
+    def _write_relocations(
+        self, out: memoryview, blocks: list[Array | slice], counts: Array
+    ) -> None:
+        data, done = zeros(int(counts.sum()) * _RELOCATION_SIZE), 0
+        for ids in blocks:
+            records = self._relocate(out, ids)
+            data[done : done + len(records)] = records
+            done += len(records)
+        starts, spills = self.headers["PointerToRelocations"], overflows(self.headers)
+        for at, count in zip(starts[spills].tolist(), counts[spills].tolist(), strict=True):
+            first = np.frombuffer(out, layout(schemas.RELOCATION).dtype, 1, at)
+            first["VirtualAddress"] = count + 1
+        ends = (counts.cumsum() * _RELOCATION_SIZE).tolist()
+        parts = (data[start:end] for start, end in pairwise([0, *ends]))
+        _scatter(out, starts + spills * _RELOCATION_SIZE, parts)
+
+    def _relocate(self, out: memoryview, ids: Array | slice) -> bytes:
+        """Store these relocations' addends, and return their records."""
         table, headers = self.file.relocation_table, self.headers
-        offsets, symbols = table.array("offset")[ids].astype(np.int64), table.array("symbol")[ids]
-        types, howtos = table.array("type_id")[ids], table.array("howto")[ids]
-        positions = headers["PointerToRawData"][homes] + offsets
-        table.write_addends(out, positions, types, howtos, table.array("addend")[ids])
-        indices = self.numbering.of_symbols(symbols)
+        sections, offsets, symbols, types, howtos, addends = (
+            table.array(column)[ids].view(np.int64)
+            for column in ("section", "offset", "symbol", "type_id", "howto", "addend")
+        )
+        homes = self.numbering.sections[sections]
+        table.write_addends(
+            out, headers["PointerToRawData"][homes] + offsets, types, howtos, addends
+        )
+        indices, has_none = self._symbol_indices[symbols], symbols == NO_ID
+        indices[has_none] = table.array("SymbolTableIndex")[ids][has_none]
         columns = {
             "VirtualAddress": headers["VirtualAddress"][homes] + offsets & c.LARGEST_WORD,
-            "SymbolTableIndex": np.where(
-                symbols == NO_ID, table.array("SymbolTableIndex")[ids], indices
-            ),
+            "SymbolTableIndex": indices,
             "Type": types,
         }
-        data, done = pack_rows(schemas.RELOCATION, len(ids), columns), 0
-        parts: list[bytes] = []
-        for count, spills in zip(counts.tolist(), overflows(headers).tolist(), strict=True):
-            part = data[done : (done := done + count * _RELOCATION_SIZE)]
-            parts.append(self._count_record(out, len(parts), count) + part if spills else part)
-        _scatter(out, headers["PointerToRelocations"], parts)
+        return pack_rows(schemas.RELOCATION, len(offsets), columns)
 
-    def _count_record(self, out: bytearray, position: int, count: int) -> bytes:
-        at = int(self.headers["PointerToRelocations"][position])
-        record = np.frombuffer(out[at : at + _RELOCATION_SIZE], layout(schemas.RELOCATION).dtype)
-        record["VirtualAddress"] = count + 1
-        return record.tobytes()
-
-    def _update_definitions(self, table: Array, out: bytearray, contents: list[bytes]) -> None:
-        sections, definitions = self.sections, overlay(table, schemas.AUX_SECTION)
-        for position, id in enumerate(self.order if self.file.edited else ()):
-            symbol, data = sections.symbol[id], contents[position]
-            if symbol == NO_ID or self.numbering.symbols[symbol] == NO_ID:
-                continue
-            is_renumbered = references.holds_indices(sections.name[id])
-            if sections.changed[id] or (is_renumbered and data != sections.data(id)):
-                header, aux = (
-                    self.headers[position],
-                    definitions[self.numbering.symbols[symbol] + 1],
-                )
-                start = int(header["PointerToRawData"])
-                aux["Length"] = header["SizeOfRawData"]
-                aux["NumberOfRelocations"] = header["NumberOfRelocations"]
-                aux["NumberOfLinenumbers"] = header["NumberOfLinenumbers"]
-                aux["CheckSum"] = _checksum(out[start : start + len(data)])
+    def _update_definitions(self, table: Array, out: memoryview, contents: list[bytes]) -> None:
+        if not self.file.edited:
+            return
+        sections, is_changed = self.sections, self._column("changed").astype(np.bool_)
+        for position in np.flatnonzero(self._holds_indices).tolist():
+            is_changed[position] |= contents[position] != sections.data(self.order[position])
+        indices = self._symbol_indices[self._column("symbol")]
+        positions = np.flatnonzero(is_changed & (indices != NO_ID))
+        headers, rows = self.headers[positions], indices[positions] + 1
+        definitions = overlay(table, schemas.AUX_SECTION)
+        definitions["Length"][rows] = headers["SizeOfRawData"]
+        for field in ("NumberOfRelocations", "NumberOfLinenumbers"):
+            definitions[field][rows] = headers[field]
+        spans = zip(headers["PointerToRawData"].tolist(), positions.tolist(), strict=True)
+        definitions["CheckSum"][rows] = [
+            _checksum(out[start : start + len(contents[position])]) for start, position in spans
+        ]
 
     def _move_line_pointers(self, table: Array) -> None:
         """A function's auxiliary record has the file offset of its first line number."""
@@ -222,7 +231,7 @@ class _Writer:
         )
 
 
-def _scatter(out: bytearray, offsets: Array, parts: list[bytes]) -> None:
+def _scatter(out: memoryview, offsets: Array, parts: Iterable[Buffer]) -> None:
     for offset, part in zip(offsets.tolist(), parts, strict=True):
         if part:
             out[offset : offset + len(part)] = part
