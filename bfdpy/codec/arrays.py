@@ -1,6 +1,6 @@
 """Small numpy idioms that several layers share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -47,6 +47,13 @@ def translate(keys: Array, function: Callable[[int], int]) -> Array:
     present = np.bincount(keys).nonzero()[0]
     results[present] = list(map(function, present.tolist()))
     return results.take(keys)
+
+
+def joined(tables: Sequence[Array]) -> Array:
+    """Tables of like records, end to end. numpy would compare their fields one by one."""
+    if len(tables) == 1:
+        return tables[0]
+    return np.frombuffer(b"".join(tables), tables[0].dtype)  # type: ignore[arg-type]
 
 
 def words(data: Buffer, size: int, byteorder: ByteOrder) -> Array:

@@ -1,7 +1,7 @@
 """Joins the objects' tables into the job's, in which ids count across all of them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise, starmap
 
 import numpy as np
 
@@ -20,12 +20,13 @@ from bfdpy.model.kinds import (
     SectionFlag,
     SectionKind,
 )
+from bfdpy.model.native import NativeFile
 from bfdpy.model.table import Table
 
 Cells = dict[str, Array]
 
-_BATCH = 1 << 15
-"""Relocations that are handled together. Few enough for their columns to stay in the cache."""
+_BATCH = 1 << 20
+"""Bytes of objects whose relocations are handled together. Their columns then stay in the cache."""
 _LARGEST_SECTION = 1 << 48
 _LARGEST_ALIGNMENT = 1 << 32
 
@@ -40,7 +41,7 @@ def gather(job: Job, output: Output, chosen: list[Chosen]) -> None:
     section_rows, symbol_rows = output.input_tables()
     _gather_sections(job, section_rows, _origins(sections, first_sections))
     _gather_symbols(job, symbol_rows, _origins(symbols, first_symbols), first_sections)
-    _gather_relocations(job, first_sections, first_symbols)
+    _gather_relocations(job, output, first_sections, first_symbols)
     _name_globals(job, chosen, first_symbols)
     _gather_groups(job, output, first_symbols)
 
@@ -63,14 +64,12 @@ def _origins(tables: Sequence[Table], firsts: Array) -> Cells:
 
 
 def _numbers(tables: Sequence[Table], *columns: str) -> Cells:
-    return {
-        column: np.concatenate(
-            [table.array(column) for table in tables] or [np.zeros(0)],
-            dtype=np.int64,
-            casting="unsafe",
-        )
-        for column in columns
-    }
+    """As int64. They may be the tables' own arrays, so they are not to be written to."""
+    cells = {}
+    for column in columns:
+        parts = [table.array(column).view(np.int64) for table in tables] or [np.arange(0)]
+        cells[column] = np.concatenate(parts) if parts[1:] else parts[0]
+    return cells
 
 
 def _objects(tables: Sequence[Table], *columns: str) -> Cells:
@@ -81,7 +80,8 @@ def _objects(tables: Sequence[Table], *columns: str) -> Cells:
 
 
 def _gather_sections(job: Job, tables: Sequence[Table], origins: Cells) -> None:
-    cells = _numbers(tables, "size", "alignment", "entry_size", "group", "file_offset", "file_size")
+    columns = ("size", "alignment", "entry_size", "group", "file_offset", "file_size")
+    cells = {column: numbers.copy() for column, numbers in _numbers(tables, *columns).items()}
     cells |= _objects(tables, "name", "kind", "flags") | origins
     is_listed, file_sizes = cells.pop("is_listed"), cells.pop("file_size")
     cells |= {"start": cells.pop("file_offset"), "rank": np.arange(len(is_listed))}
@@ -134,11 +134,11 @@ def _gather_symbols(
     is_unlisted = ~cells.pop("is_listed")
     cells["name"][is_unlisted], cells["binding"][is_unlisted] = "", Binding.LOCAL
     places = cells["section"]
-    places += np.where(places >= 0, first_sections[cells["file"]], 0)
-    is_nowhere = places < COMMON  # Debuggers' records, aliases and damaged symbols.
-    places[is_nowhere], cells["offset"][is_nowhere] = UNDEFINED, 0
-    job.symbols = Symbols(1, section=ABSOLUTE)
-    job.symbols.append(len(places), **cells)
+    cells["section"] = places + np.where(places >= 0, first_sections[cells["file"]], 0)
+    job.symbols = symbols = Symbols(1, section=ABSOLUTE)
+    symbols.append(len(places), **cells)
+    is_nowhere = symbols.section < COMMON  # Debuggers' records, aliases and damaged symbols.
+    symbols.section[is_nowhere], symbols.offset[is_nowhere] = UNDEFINED, 0
 
 
 def _name_globals(job: Job, chosen: list[Chosen], firsts: Array) -> None:
@@ -159,22 +159,25 @@ def _gather_groups(job: Job, output: Output, first_symbols: Array) -> None:
     sections.group[grouped] += firsts[sections.file[grouped]]
 
 
-def _gather_relocations(job: Job, first_sections: Array, first_symbols: Array) -> None:
+def _gather_relocations(
+    job: Job, output: Output, first_sections: Array, first_symbols: Array
+) -> None:
     sections = job.sections
     is_loaded = sections.having(SectionFlag.ALLOC)
     is_wanted = sections.live & ~is_loaded
     if job.options.strip:
         is_wanted &= sections.kind != SectionKind.DEBUG
     loaded, job.unloaded_relocations = [Relocations()], []
-    for files, inputs in _batches(job):
-        cells, counts = _numbers(inputs, *Relocations.defaults), [each.count for each in inputs]
-        cells["section"] += first_sections[files].repeat(counts)
-        firsts = first_symbols[files].repeat(counts)
+    files = [each.binary.native for each in job.objects]
+    for batch in _batches(files):
+        inputs, counts = output.input_relocations(files[batch])
+        cells = _numbers(inputs, *Relocations.defaults)
+        cells["section"] = cells["section"] + first_sections[batch].repeat(counts)
+        firsts = first_symbols[batch].repeat(counts)
         if (cells["subtrahend"] == NO_ID).all():  # It is then a column that takes no memory.
             del cells["subtrahend"]
         for column in cells.keys() & {"symbol", "subtrahend"}:
-            is_absent = cells[column] == NO_ID
-            cells[column] += firsts
+            is_absent, cells[column] = cells[column] == NO_ID, cells[column] + firsts
             cells[column][is_absent] = NO_SYMBOL
         for is_kept, tables in ((is_loaded, loaded), (is_wanted, job.unloaded_relocations)):
             if count := np.count_nonzero(rows := is_kept[cells["section"]]):
@@ -182,13 +185,7 @@ def _gather_relocations(job: Job, first_sections: Array, first_symbols: Array) -
     job.relocations = Relocations.concatenated(loaded)
 
 
-def _batches(job: Job) -> Iterator[tuple[slice, list[Table]]]:
-    """Files and their tables. No file keeps its own, so that each batch reuses the memory."""
-    first, count, tables = 0, 0, list[Table]()
-    for end, each in enumerate(job.objects, 1):
-        tables.append(each.binary.native.relocation_table)
-        vars(each.binary.native).pop("relocation_table", None)
-        count += tables[-1].count
-        if count >= _BATCH or end == len(job.objects):
-            yield slice(first, end), tables
-            first, count, tables = end, 0, []
+def _batches(files: Sequence[NativeFile]) -> Iterator[slice]:
+    ends = np.cumsum([file.source.size for file in files])
+    cuts = np.diff(ends // _BATCH).nonzero()[0] + 1
+    return starmap(slice, pairwise([0, *cuts.tolist(), len(files)]))

@@ -10,22 +10,20 @@ import numpy as np
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf.file import ElfFile
+from bfdpy.backends.elf.relocations import ElfRelocations
 from bfdpy.backends.elf.section_columns import SectionColumns
 from bfdpy.backends.elf.symbols import ElfSymbols
-from bfdpy.codec.arrays import Array
+from bfdpy.codec.arrays import joined
 from bfdpy.model.kinds import NO_ID
 from bfdpy.model.table import Table
 
-
-def _records(tables: Sequence[Table]) -> Array:
-    parts = [table.records.tobytes() for table in tables]
-    return np.frombuffer(b"".join(parts), tables[0].records.dtype)
+_MAY_BE_IN_PLACE = frozenset({elf.SHT_REL, elf.SHT_CREL})
 
 
 class CombinedSections(SectionColumns):
     def __init__(self, files: Sequence[ElfFile]) -> None:
         tables = [file.section_table for file in files]
-        records = _records(tables)
+        records = joined([table.records for table in tables])
         groups, self.compressed = np.full(len(records), NO_ID), {}
         for first, table in zip(accumulate([0, *(t.count for t in tables)]), tables, strict=False):
             for id, header in table.compressed.items():
@@ -39,7 +37,15 @@ class CombinedSections(SectionColumns):
 class CombinedSymbols(ElfSymbols):
     def __init__(self, files: Sequence[ElfFile]) -> None:
         tables = [file.symbol_table for file in files]
-        records = _records(tables)
+        records = joined([table.records for table in tables])
         self._opened_sections = np.concatenate([table._opened_sections for table in tables])
         names = list(chain.from_iterable([table.name for table in tables]))
         Table.__init__(self, files[0], len(records), records=records, name=names)
+
+
+def combined_relocations(files: Sequence[ElfFile]) -> ElfRelocations | None:
+    """None if any has addends in its sections' bytes, which only its own table can find."""
+    for file in files:
+        if not _MAY_BE_IN_PLACE.isdisjoint(file.opened.section_types):
+            return None
+    return ElfRelocations(*files)

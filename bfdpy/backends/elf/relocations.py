@@ -1,16 +1,16 @@
 """Link-time relocations: those of every relocation section, in one table."""
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import groupby
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import relocation_records as formats
-from bfdpy.backends.elf.headers import Headers
 from bfdpy.backends.elf.machines import IN_PLACE_ADDENDS
 from bfdpy.backends.elf.relocation_records import Records
+from bfdpy.backends.elf.relocation_sections import RelocationSections, decode
 from bfdpy.backends.elf.relocation_types import types_for
 from bfdpy.codec.arrays import Array, groups
 from bfdpy.codec.schema import layout
@@ -28,27 +28,22 @@ class ElfRelocations(RelocationTable):
     file: "ElfFile"
     native_columns = ("further_types",)
 
-    def __init__(self, file: "ElfFile") -> None:
-        opened, rows = file.opened, file.opened.sections
-        targets, flags = rows["sh_info"].tolist(), rows["sh_flags"].tolist()
-        excluded = 0 if file.is_object else elf.SHF_ALLOC  # Those are an image's fixups.
-        homes = [
-            id
-            for id, sh_type in enumerate(opened.section_types)
-            if sh_type in elf.RELOCATION_SECTIONS and targets[id] and not flags[id] & excluded
-        ]
-        self.explicit: dict[int, bool] = {}
-        """For each relocation section, whether it holds the addends."""
-        records, self._counts = self._decode(opened, homes)
-        self._homes = homes
-        sections = np.array([targets[home] for home in homes], np.int64)
-        opened.check_indices(sections, len(rows), "sh_info")
-        opened.check_indices(records.symbol, len(file.symbol_table.records), "r_sym")
-        self._opened = records
-        sections, offsets = sections.repeat(self._counts), records.offset.view(np.uint64)
+    def __init__(self, *files: "ElfFile") -> None:
+        """A linker reads many objects as one. Ids in the cells then stay those of their file."""
+        file = files[0]
+        found = [RelocationSections(each.opened, each.is_object) for each in files]
+        self._homes, self.explicit = found[0].ids, found[0].explicit
+        self._counts = [count for each in found for count in each.counts]
+        self.file_counts = [sum(each.counts) for each in found]
+        self._opened = decode(file.opened, [part for each in found for part in each.parts])
+        symbols, types = self._opened.symbol, self._opened.type
+        for each, end, count in zip(files, accumulate(self.file_counts), self.file_counts):  # noqa: B905
+            most = len(each.symbol_table.records)
+            each.opened.check_indices(symbols[end - count : end], most, "r_sym")
+        targets = np.array([target for each in found for target in each.targets], np.int64)
+        sections, offsets = targets.repeat(self._counts), self._opened.offset.view(np.uint64)
         if not file.is_object:
-            offsets = offsets - rows["sh_addr"][sections]
-        symbols, types = records.symbol, records.type
+            offsets = offsets - file.opened.sections["sh_addr"][sections]
         if np.count_nonzero(symbols) < len(symbols):
             symbols = np.where(symbols, symbols, NO_ID)
         if (mask := formats.type_mask(file.arch)) != formats.WHOLE_TYPE:
@@ -56,29 +51,6 @@ class ElfRelocations(RelocationTable):
         super().__init__(
             file, len(sections), section=sections, offset=offsets, symbol=symbols, type_id=types
         )
-
-    def _decode(self, opened: Headers, homes: list[int]) -> tuple[Records, list[int]]:
-        """Neighbouring sections of one form are decoded together: most have only a few rows."""
-        parts, counts = [], []
-        opened.check_total_size(homes)
-        offsets, sizes = opened.section_offsets, opened.section_sizes
-        for sh_type, run in groupby(homes, opened.section_types.__getitem__):
-            if sh_type == elf.SHT_CREL:
-                for home in run:
-                    parts.append(formats.decode_crel(opened, offsets[home], sizes[home]))
-                    counts.append(len(parts[-1].offset))
-                    self.explicit[home] = parts[-1].is_explicit
-                continue
-            is_explicit, tables = sh_type == elf.SHT_RELA, []
-            schema = formats.schema_of(opened, is_explicit)
-            step = layout(schema).size
-            for home in run:
-                counts.append(sizes[home] // step)
-                tables.append((offsets[home], counts[-1]))
-                self.explicit[home] = is_explicit
-            rows = opened.source.joined_rows(schema, tables, "sh_offset")
-            parts.append(formats.from_rows(opened, rows))
-        return formats.concatenate(parts), counts
 
     @property
     def types(self) -> Mapping[int, NativeType]:

@@ -12,6 +12,7 @@ from bfdpy.link.job import Job, Library
 from bfdpy.link.layout import Layout
 from bfdpy.link.options import Input, refuse_options
 from bfdpy.model.binary import Binary
+from bfdpy.model.native import NativeFile
 from bfdpy.model.table import Table
 
 _MODULES = {name: f"bfdpy.link.outputs.{name}" for name in ("elf", "coff", "macho")}
@@ -78,6 +79,16 @@ class Output:
         """The objects' sections and their symbols, in order, in any number of tables."""
         files = [each.binary.native for each in self.job.objects]
         return [file.section_table for file in files], [file.symbol_table for file in files]
+
+    def input_relocations(self, files: Sequence[NativeFile]) -> tuple[Sequence[Table], list[int]]:
+        """The same for some objects' relocations, and how many each object has.
+
+        No file keeps its table, so that the next ones can reuse the memory.
+        """
+        tables = [file.relocation_table for file in files]
+        for file in files:
+            del file.relocation_table
+        return tables, [table.count for table in tables]
 
     def admit(self) -> None:
         """Act on what only this format's inputs say, and adopt the sections of other formats."""

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from functools import reduce
 from operator import and_
+from typing import TypeGuard
 
 import numpy as np
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import schemas
-from bfdpy.backends.elf.combined import CombinedSections, CombinedSymbols
+from bfdpy.backends.elf.combined import CombinedSections, CombinedSymbols, combined_relocations
 from bfdpy.backends.elf.file import ElfFile
 from bfdpy.backends.elf.new import shape_of
 from bfdpy.codec.arrays import Array, groups
@@ -23,6 +24,7 @@ from bfdpy.link.outputs.elf.symtab import own_marks
 from bfdpy.link.tables import NO_SYMBOL
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, Format, SectionFlag, SectionKind, Selection
+from bfdpy.model.native import NativeFile
 from bfdpy.model.table import Table
 
 _STACK_NOTE = ".note.GNU-stack"
@@ -79,11 +81,15 @@ class ElfOutput(Output):
         return [name for name, _, _ in parts]
 
     def input_tables(self) -> tuple[Sequence[Table], Sequence[Table]]:
-        natives = (each.binary.native for each in self.job.objects)
-        files = [file for file in natives if isinstance(file, ElfFile)]
-        if not files or len(files) < len(self.job.objects):
+        files = [each.binary.native for each in self.job.objects]
+        if not _are_elf(files):
             return super().input_tables()
         return [CombinedSections(files)], [CombinedSymbols(files)]
+
+    def input_relocations(self, files: Sequence[NativeFile]) -> tuple[Sequence[Table], list[int]]:
+        if not _are_elf(files) or (table := combined_relocations(files)) is None:
+            return super().input_relocations(files)
+        return [table], table.file_counts
 
     def admit(self) -> None:
         job, sections = self.job, self.job.sections
@@ -172,6 +178,10 @@ class ElfOutput(Output):
                 table.set_flags(id, table.flags[id] | {SectionFlag.COMPRESSED})
                 table.compressed[id].ch_type = _METHODS[method]
         return True
+
+
+def _are_elf(files: Sequence[NativeFile]) -> TypeGuard[Sequence[ElfFile]]:
+    return set(map(type, files)) == {ElfFile}
 
 
 def _group_linkonce(job: Job) -> None:
