@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import stat
 from collections.abc import Iterable
 
@@ -43,6 +42,8 @@ def save(path: str, content: Patchwork, mode: int, readers: Iterable[Source] = (
 
 
 def _inherit(target: str, old: os.stat_result, scratch: str) -> None:
+    import shutil
+
     if hasattr(os, "chown"):
         with contextlib.suppress(OSError):  # Only a privileged user can give a file away.
             os.chown(scratch, old.st_uid, old.st_gid)

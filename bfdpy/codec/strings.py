@@ -1,7 +1,7 @@
 """Names, and tables of NUL-terminated names."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -102,6 +102,18 @@ class Names(NamedTuple):
         return self.table.search(name, self.offsets, self.field)
 
 
+def decoded_together(columns: Sequence[Names]) -> list[str]:
+    """Short columns, end to end."""
+    counts = [len(each.offsets) for each in columns]
+    sizes = np.array([len(each.table.data) for each in columns])
+    offsets = np.concatenate([each.offsets for each in columns])
+    if (offsets >= sizes.clip(1).repeat(counts)).any():
+        return [name for each in columns for name in each.decoded()]  # One of them will say why.
+    data = b"\0".join([each.table.data for each in columns])
+    offsets = offsets + ((sizes + 1).cumsum() - sizes - 1).repeat(counts)
+    return StringTable(Source(data + b"\0"), 0, len(data) + 1, "names").many(offsets, "names")
+
+
 class StringTableBuilder:
     """Grows a table. What it starts with is never overwritten, since names can share tails."""
 
@@ -118,9 +130,14 @@ class StringTableBuilder:
 
     def add_all(self, names: Iterable[str]) -> Array:
         names = list(names)
-        fresh = [name for name in dict.fromkeys(names) if name not in self._offsets]
+        fresh = dict.fromkeys(names)
+        for name in fresh.keys() & self._offsets.keys():
+            del fresh[name]
         added = encode("\0".join([*fresh, ""]))
         ends = (np.frombuffer(added, np.uint8) == 0).nonzero()[0] + 1 + len(self.data)
-        self._offsets.update(zip(fresh, [len(self.data), *ends.tolist()], strict=False))
+        starts = np.append(len(self.data), ends)[: len(fresh)]
+        self._offsets.update(zip(fresh, starts.tolist(), strict=True))
         self.data += added
+        if len(fresh) == len(names):
+            return starts
         return np.fromiter(map(self._offsets.__getitem__, names), np.int64, len(names))

@@ -74,7 +74,7 @@ def _numbers(tables: Sequence[Table], *columns: str) -> Cells:
 
 def _objects(tables: Sequence[Table], *columns: str) -> Cells:
     return {
-        column: np.fromiter(chain.from_iterable([table.values(column) for table in tables]), object)
+        column: np.concatenate([np.empty(0, object), *(table.array(column) for table in tables)])
         for column in columns
     }
 
@@ -180,7 +180,7 @@ def _gather_relocations(
             is_absent, cells[column] = cells[column] == NO_ID, cells[column] + firsts
             cells[column][is_absent] = NO_SYMBOL
         for is_kept, tables in ((is_loaded, loaded), (is_wanted, job.unloaded_relocations)):
-            if count := np.count_nonzero(rows := is_kept[cells["section"]]):
+            if count := int(np.count_nonzero(rows := is_kept[cells["section"]])):
                 tables.append(Relocations(count, **{n: c[rows] for n, c in cells.items()}))
     job.relocations = Relocations.concatenated(loaded)
 

@@ -123,17 +123,18 @@ def _common_kind(kinds: set[SectionKind], flags: frozenset[SectionFlag]) -> Sect
 
 def pack(sections: "Sections", ids: Array, address: int) -> int:
     """Give sections addresses one after another from `address`, and return the end."""
-    starts = []
-    columns = (sections.alignment[ids].tolist(), sections.size[ids].tolist())
-    for alignment, size in zip(*columns, strict=True):
-        address += -address % alignment
-        starts.append(address & _ADDRESS_MASK)
-        address += size
-    sections.address[ids] = np.array(starts, np.uint64).view(np.int64)
-    return address
+    alignments, sizes = sections.alignment[ids], sections.size[ids]
+    offsets, rows = sizes.cumsum() - sizes, (alignments > 1).nonzero()[0]
+    shift, pads, padding = address, [], np.zeros(len(ids), np.int64)
+    for offset, alignment in zip(offsets[rows].tolist(), alignments[rows].tolist(), strict=True):
+        pads.append(pad := -(offset + shift) % alignment)
+        shift += pad
+    padding[rows] = pads
+    start = np.uint64(address % (1 << 64)).view(np.int64)
+    sections.address[ids] = offsets + padding.cumsum() + start
+    return shift + sum(sizes.tolist())
 
 
-_ADDRESS_MASK = (1 << 64) - 1
 _NO_PRIORITY = 65536
 
 

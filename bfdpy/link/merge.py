@@ -1,11 +1,9 @@
 """Stores equal strings and constants once."""
 
-from collections.abc import Iterable
-from itertools import chain, count, pairwise, repeat
-
 import numpy as np
 
 from bfdpy.codec.arrays import Array, align_up
+from bfdpy.link.duplicates import first_equals
 from bfdpy.link.job import Job
 from bfdpy.link.pieces import Moves
 from bfdpy.model.kinds import SectionFlag, SymbolKind
@@ -13,8 +11,6 @@ from bfdpy.model.kinds import SectionFlag, SymbolKind
 _CHARACTER_SIZES = (1, 2, 4)
 _LARGEST_ALIGNMENT = 64
 """Each entry is padded to its section's alignment, which above this wastes more than it saves."""
-_SPLIT_AT_ONCE = 1024
-"""Most strings are repeats, whose memory the next ones can then reuse."""
 
 
 def merge_constants(job: Job) -> None:
@@ -58,41 +54,31 @@ def _mergeable(job: Job) -> Array:
     for size in _CHARACTER_SIZES:
         rows = (steps == size).nonzero()[0]
         is_terminated[rows] = ~data[ends[rows, None] - np.arange(1, size + 1)].any(axis=1)
-    return ids[is_terminated | ~sections.having(SectionFlag.STRINGS)[ids]]  # type: ignore[no-any-return]
+    return ids[is_terminated | ~sections.having(SectionFlag.STRINGS)[ids]]
 
 
 def _fill_pool(job: Job, home: int, ids: Array) -> tuple[Array, Array, Array, Array]:
     """Give `home` one copy of each entry of those sections. The result is as `Moves` takes it."""
     sections, alignment = job.sections, int(job.sections.alignment[home])
-    step, is_text = int(sections.entry_size[home]), SectionFlag.STRINGS in sections.flags[home]
-    entries, terminator, ends = _entries(b"".join(sections.contents(ids)), step, is_text)
-    starts = np.concatenate([[0], ends[:-1]])
-    distinct: dict[bytes, int] = {}
-    first_uses = np.fromiter(map(distinct.setdefault, entries, count()), np.int64, len(ends))
-    room = align_up(ends - starts, alignment) * (first_uses == np.arange(len(ends)))
-    kept = list(distinct)
-    if alignment > 1:
-        sizes = (room[room > 0] - len(terminator)).tolist()
-        kept = list(map(bytes.ljust, kept, sizes, repeat(b"\0")))
-    sections.set_contents(home, terminator.join([*kept, b""]))
+    data, step = b"".join(sections.contents(ids)), int(sections.entry_size[home])
+    if SectionFlag.STRINGS in sections.flags[home]:
+        ends = ((np.frombuffer(data, f"u{step}") == 0).nonzero()[0] + 1) * step
+    else:
+        ends = np.arange(step, len(data) + 1, step)
+    sizes = np.diff(ends, prepend=0)
+    starts = ends - sizes
+    first_uses = first_equals(data, starts, sizes)
+    is_kept = first_uses == np.arange(len(ends))
+    kept_sizes, places = sizes[is_kept], np.empty(len(ends), np.int64)
+    room = align_up(kept_sizes, alignment)
+    places[is_kept] = room.cumsum() - room
+    runs = np.column_stack([kept_sizes, room - kept_sizes]).ravel()
+    is_filled = np.tile([True, False], len(room)).repeat(runs)
+    pool = bytearray(len(is_filled))
+    np.frombuffer(pool, np.uint8)[is_filled] = np.frombuffer(data, np.uint8)[is_kept.repeat(sizes)]
+    sections.set_contents(home, pool)
 
     origins = sections.size[ids].cumsum() - sections.size[ids]
     counts = np.diff(starts.searchsorted(origins), append=len(starts))
-    new_offsets = (room.cumsum() - room)[first_uses]
-    return (
-        ids.repeat(counts),
-        starts - origins.repeat(counts),
-        np.full(len(ends), home),
-        new_offsets,
-    )
-
-
-def _entries(data: bytes, step: int, is_text: bool) -> tuple[Iterable[bytes], bytes, Array]:
-    """The entries, what has been cut from the end of each, and where each ends."""
-    if not is_text:
-        return np.frombuffer(data, f"V{step}").tolist(), b"", np.arange(step, len(data) + 1, step)
-    ends = ((np.frombuffer(data, f"u{step}") == 0).nonzero()[0] + 1) * step
-    if step == 1:
-        cuts = pairwise([0, *ends[:-1][_SPLIT_AT_ONCE::_SPLIT_AT_ONCE].tolist(), len(data)])
-        return chain.from_iterable(data[a : b - 1].split(b"\0") for a, b in cuts), b"\0", ends
-    return [data[start:end] for start, end in pairwise([0, *ends.tolist()])], b"", ends
+    offsets = starts - origins.repeat(counts)
+    return ids.repeat(counts), offsets, np.full(len(ends), home), places[first_uses]

@@ -6,6 +6,7 @@ then looked for in all of them, so their order never makes a link fail.
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 from bfdpy.link.files import LTO_PROBLEM, Opened, open_found, reopened
@@ -141,13 +142,16 @@ class _Selection:
         bindings, places, local, weak = table.binding, table.section, Binding.LOCAL, Binding.WEAK
         ids = [id for id in table.ids if bindings[id] != local]
         names = self.output.spell(binary, list(map(table.name.__getitem__, ids)))
-        for at, id in enumerate(ids):
-            if places[id] != UNDEFINED:
-                self.defined.add(names[at])
-            else:
-                names[at] = name = self.renames.get(names[at], names[at])
-                if bindings[id] != weak:
-                    self.wanted.append(name)
+        is_defined = [places[id] != UNDEFINED for id in ids]
+        self.defined.update(compress(names, is_defined))
+        if self.renames:
+            pairs = zip(names, is_defined, strict=True)
+            names = [name if is_own else self.renames.get(name, name) for name, is_own in pairs]
+        self.wanted += [
+            name
+            for name, id in zip(names, ids, strict=True)
+            if name not in self.defined and bindings[id] != weak
+        ]
         self.wanted += self.output.needs_of(binary)
         if _SLIM_LTO in names:
             self.job.errors.append(f"{object.binary.name} {LTO_PROBLEM}")

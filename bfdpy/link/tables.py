@@ -48,7 +48,7 @@ class Columns:
             old = getattr(self, name)
             room = self._room.get(name)
             if room is None or old.base is not room or len(room) < self.count:
-                room = self._room[name] = np.empty(self.count + self.count // 4, old.dtype)
+                room = self._new_room(name, old.dtype)
                 room[:start] = old
             room[start : self.count] = _column(given.pop(name, default), count, default)
             setattr(self, name, room[: self.count])
@@ -67,9 +67,17 @@ class Columns:
 
     @classmethod
     def concatenated(cls, tables: Sequence[Self]) -> Self:
-        parts = {name: [getattr(table, name) for table in tables] for name in cls.defaults}
-        count = sum(table.count for table in tables)
-        return cls(count, **{name: np.concatenate(cells) for name, cells in parts.items()})
+        whole = cls()
+        whole.count = sum(table.count for table in tables)
+        for name in cls.defaults:
+            parts = [getattr(table, name) for table in tables]
+            room = whole._new_room(name, parts[0].dtype)
+            setattr(whole, name, np.concatenate(parts, out=room[: whole.count]))
+        return whole
+
+    def _new_room(self, name: str, dtype: np.dtype[Any]) -> Array:
+        room = self._room[name] = np.empty(self.count + self.count // 4, dtype)
+        return room
 
 
 def _column(cells: Any, count: int, default: Any) -> Array:

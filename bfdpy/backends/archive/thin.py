@@ -25,7 +25,7 @@ class ThinFiles:
             return source.window(0, source.size, "ar_size", name)
         if entry.name not in self._nested:
             source = self._open_file(entry)
-            found = EntryReader(source, is_thin=False) if _starts(source, ARMAG) else []
+            found = list(EntryReader(source, is_thin=False)) if _starts(source, ARMAG) else []
             self._nested[entry.name] = source, {each.offset: each for each in found}
         source, by_offset = self._nested[entry.name]
         if entry.origin not in by_offset:

@@ -11,9 +11,10 @@ import numpy as np
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf.file import ElfFile
 from bfdpy.backends.elf.relocations import ElfRelocations
-from bfdpy.backends.elf.section_columns import SectionColumns
+from bfdpy.backends.elf.section_columns import SectionColumns, may_be_compressed
 from bfdpy.backends.elf.symbols import ElfSymbols
 from bfdpy.codec.arrays import joined
+from bfdpy.codec.strings import decoded_together
 from bfdpy.model.kinds import NO_ID
 from bfdpy.model.table import Table
 
@@ -24,13 +25,15 @@ class CombinedSections(SectionColumns):
     def __init__(self, files: Sequence[ElfFile]) -> None:
         tables = [file.section_table for file in files]
         records = joined([table.records for table in tables])
+        names = decoded_together([table.stored_names() for table in tables])
+        has_compressed = may_be_compressed(records["sh_flags"].tolist(), names)
         groups, self.compressed = np.full(len(records), NO_ID), {}
-        for first, table in zip(accumulate([0, *(t.count for t in tables)]), tables, strict=False):
-            for id, header in table.compressed.items():
-                self.compressed[first + id] = header
-            if elf.SHT_GROUP in table.file.opened.section_types:
+        firsts = accumulate([0, *(table.count for table in tables)])
+        for first, file, table in zip(firsts, files, tables, strict=False):
+            if has_compressed:
+                self.compressed |= {first + id: each for id, each in table.compressed.items()}
+            if elf.SHT_GROUP in file.opened.section_types:
                 groups[first : first + table.count] = table.array("group")
-        names = list(chain.from_iterable([table._opened_names for table in tables]))
         Table.__init__(self, files[0], len(records), records=records, name=names, group=groups)
 
 

@@ -11,12 +11,17 @@ from bfdpy.backends.elf import constants as elf
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import Record
+from bfdpy.codec.strings import Names, StringTable
 from bfdpy.model.kinds import NO_ID, SectionFlag
 from bfdpy.model.table import derived, stored
 from bfdpy.model.tables import SectionTable
 
 if TYPE_CHECKING:
     from bfdpy.backends.elf.file import ElfFile
+
+
+def may_be_compressed(flags: list[int], names: list[str]) -> bool:
+    return bool(reduce(or_, flags) & elf.SHF_COMPRESSED) or ".zdebug" in "".join(names)
 
 
 class SectionColumns(SectionTable):
@@ -35,11 +40,13 @@ class SectionColumns(SectionTable):
 
     @lazy
     def _opened_names(self) -> list[str]:
-        opened = self.file.opened
+        return self.stored_names().decoded()
+
+    def stored_names(self) -> Names:
+        opened, offsets = self.file.opened, self.records["sh_name"]
         if not opened.names_section:
-            return [""] * len(self.records)
-        strings = opened.section_strings(opened.names_section, "e_shstrndx")
-        return strings.many(self.records["sh_name"], "sh_name")
+            return Names(StringTable(opened.source, 0, 0, "e_shstrndx"), offsets * 0, "sh_name")
+        return Names(opened.section_strings(opened.names_section, "e_shstrndx"), offsets, "sh_name")
 
     @stored
     def address(self) -> Array:
@@ -90,7 +97,7 @@ class SectionColumns(SectionTable):
         """The compression header of each section that has one."""
         opened, names = self.file.opened, self._opened_names
         flags = self.records["sh_flags"].tolist()
-        if not (reduce(or_, flags) & elf.SHF_COMPRESSED or ".zdebug" in "".join(names)):
+        if not may_be_compressed(flags, names):
             return {}
         headers = {
             id: compression.read_header(opened, id, is_gnu=not flags[id] & elf.SHF_COMPRESSED)

@@ -6,10 +6,11 @@ import numpy as np
 
 from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf import schemas
+from bfdpy.backends.elf.file import ElfFile
 from bfdpy.backends.elf.new import shape_of
 from bfdpy.backends.elf.symbols import BINDINGS, TYPES, VISIBILITIES
 from bfdpy.codec import strings
-from bfdpy.codec.arrays import Array
+from bfdpy.codec.arrays import Array, joined
 from bfdpy.codec.schema import layout, pack_rows
 from bfdpy.link.job import Job
 from bfdpy.link.tables import IMPORTED, NO_SYMBOL, PLACED
@@ -65,15 +66,14 @@ def _locals(job: Job, is_present: Array) -> Array:
 def own_marks(job: Job, ids: Array) -> tuple[Array, Array]:
     """What the inputs' records say beyond the model: STB_GNU_UNIQUE, and the CPU's st_other."""
     dtype = layout(schemas.sym(*shape_of(job.arch))).dtype
-    tables = (each.binary.native.symbol_table for each in job.objects)
-    parts = (
-        table.records.tobytes()
-        if table.file.format == "elf"
-        else bytes(table.count * dtype.itemsize)
-        for table in tables
-    )
-    blank = bytes(dtype.itemsize)  # For NO_SYMBOL, and for the linker's own symbols.
-    records = np.frombuffer(b"".join([blank, *parts, blank]), dtype).take(ids, mode="clip")
+    blank = np.zeros(1, dtype)  # For NO_SYMBOL, and for the linker's own symbols.
+    parts = [
+        file.symbol_table.records
+        if isinstance(file := each.binary.native, ElfFile)
+        else blank.repeat(file.symbol_table.count)
+        for each in job.objects
+    ]
+    records = joined([blank, *parts, blank]).take(ids, mode="clip")
     is_unique = (records["st_info"] >> 4 == elf.STB_GNU_UNIQUE) & (job.symbols.section[ids] >= 0)
     return is_unique, records["st_other"].astype(np.int64) & ~VISIBILITY_BITS
 
