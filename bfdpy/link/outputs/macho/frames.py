@@ -121,7 +121,7 @@ def _relocate_pointers(job: Job, file: MachOFile, first: int) -> None:
     pointers = [each for each in bare_pointers(file) if each.is_relative]
     if not pointers:
         return
-    homes, at, widths, _, targets, offsets = np.array(pointers).T
+    homes, at, widths, _, targets, offsets = np.array(pointers, np.uint64).view(np.int64).T
     index = job.arch.howto_index
     job.relocations.append(
         len(at),
