@@ -1,8 +1,8 @@
 """`functools.cached_property`, except that racing threads all get the first result stored."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["lazy"]
+__all__ = ["borrow", "lazy"]
 
 if TYPE_CHECKING:
     from functools import cached_property as lazy
@@ -20,3 +20,9 @@ else:
             if instance is None:
                 return self
             return instance.__dict__.setdefault(self.name, self.compute(instance))
+
+
+def borrow(instance: object, name: str) -> Any:
+    """An attribute, only to read. A lazy one that was not there before is not kept."""
+    compute = getattr(getattr(type(instance), name, None), "compute", None)
+    return compute(instance) if compute and name not in vars(instance) else getattr(instance, name)

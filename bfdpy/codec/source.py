@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from bfdpy.codec.arrays import Array, Buffer
+from bfdpy.codec.blocks import zeros
 from bfdpy.codec.file import LargeFile
 from bfdpy.codec.limits import limits
 from bfdpy.codec.schema import Record, Schema, layout
 from bfdpy.errors import FormatError, LimitError, UnsupportedError
 
 SMALL_FILE = 1 << 20
+_HUGE, _STEP = 1 << 22, 1 << 18  # numpy gives such a table huge pages, which cost less to fill.
 
 
 class Source:
@@ -101,7 +103,14 @@ class Source:
     def rows(self, schema: Schema, offset: int, count: int, field: str) -> Array:
         """A table of records, as a read-only structured array."""
         shape = layout(schema)
-        data, at = self._locate(offset, count * shape.size, field)
+        size = count * shape.size
+        if size > _HUGE and isinstance(self.backing, LargeFile):
+            self.check(offset, size, field)
+            whole = zeros(size)
+            for at in range(0, size, _STEP):
+                whole[at : at + _STEP] = self.view(offset + at, min(_STEP, size - at), field)
+            return np.frombuffer(whole.toreadonly(), shape.dtype)
+        data, at = self._locate(offset, size, field)
         return np.frombuffer(data, shape.dtype, count, at)
 
     def joined_rows(self, schema: Schema, tables: Iterable[tuple[int, int]], field: str) -> Array:

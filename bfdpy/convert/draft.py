@@ -202,8 +202,9 @@ class Draft:
     def drop_relocations(self, rows: Array) -> None:
         stays = np.ones(len(self.relocations), np.bool_)
         stays[rows] = False
-        if not stays.all():
-            self.relocations.keep(stays)
+        if (count := np.count_nonzero(stays)) < len(stays):
+            # numpy copies a mask's long runs at once, but indices serve better where it has none.
+            self.relocations.keep(stays if 8 * count > 7 * len(stays) else np.flatnonzero(stays))
 
     def count_from_sections(self, rows: Array) -> None:
         """Refer to the sections of these rows' symbols, which must be in one."""

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from bfdpy.codec.blocks import blocks, distinct
+from bfdpy.codec.lazy import borrow
 from bfdpy.convert.columns import Members, RelocationColumns, SymbolColumns
 from bfdpy.convert.draft import Draft, Piece
 from bfdpy.model.kinds import (
@@ -18,6 +19,7 @@ from bfdpy.model.kinds import (
     SymbolKind,
     Visibility,
 )
+from bfdpy.model.relocation_table import RelocationTable
 
 _LEFT_OUT_KINDS = (SectionKind.NOTE, SectionKind.DEBUG, SectionKind.OTHER)
 
@@ -26,6 +28,8 @@ def read(draft: Draft) -> None:
     _read_sections(draft)
     _read_symbols(draft)
     _read_relocations(draft)
+    _check_places(draft)
+    _settle_targets(draft)
     # Some linkers combine what is in a field with what they compute.
     draft.write_fields(None, np.broadcast_to(0, len(draft.relocations)))
 
@@ -83,7 +87,8 @@ def _read_symbols(draft: Draft) -> None:
 
 
 def _read_relocations(draft: Draft) -> None:
-    table, index = draft.source.native.relocation_table, draft.arch.howto_index
+    table: RelocationTable = borrow(draft.source.native, "relocation_table")  # It is large.
+    index = draft.arch.howto_index
     howto = table.array("howto").astype(np.min_scalar_type(len(index)))
     rows = draft.column("is_kept", np.bool_)[table.array("section")] & (howto != index["none"])
     if len(table) < table.count:
@@ -99,14 +104,22 @@ def _read_relocations(draft: Draft) -> None:
     draft.relocations = RelocationColumns(
         **{name: table.array(name)[rows].view(np.int64) for name in names},
         howto=howto[rows],
-        subtrahend=table.array("subtrahend").astype(np.int32)[rows],
+        subtrahend=np.full(np.count_nonzero(rows), NO_ID, np.int32),
     )
-    _check_places(draft)
+    subtracts = table.array("subtrahend") != NO_ID
+    draft.relocations.subtrahend[subtracts[rows]] = table.array("subtrahend")[subtracts & rows]
+
+
+def _settle_targets(draft: Draft) -> None:
+    """Every row has a symbol, and only the draft's own stand for sections."""
+    symbols, relocations = draft.symbols, draft.relocations
     remedy = "define a symbol for the address"
-    draft.refuse_rows(draft.relocations.symbol == NO_ID, "a relocation has no symbol", remedy)
-    symbols = draft.symbols
+    draft.refuse_rows(relocations.symbol == NO_ID, "a relocation has no symbol", remedy)
     is_section = (symbols.kind == SymbolKind.SECTION) & (symbols.section >= 0)
-    draft.count_from_sections(np.flatnonzero(is_section[draft.relocations.symbol]))
+    if (is_inside := is_section & (symbols.offset != 0)).any():
+        draft.count_from_sections(np.flatnonzero(is_inside[relocations.symbol]))
+    own = np.where(is_section, draft.section_symbols()[symbols.section], np.arange(len(symbols)))
+    relocations.symbol = own[relocations.symbol]
 
 
 def _check_places(draft: Draft) -> None:

@@ -25,10 +25,7 @@ def name_sections(draft: Draft) -> None:
 
 def _rename(draft: Draft, piece: Piece, has_pointers: bool) -> None:
     origin, target, name = draft.origin, draft.target, draft.target.section_names[piece.kind]
-    is_constant = piece.kind == SectionKind.RODATA or re.fullmatch(
-        origin.constant_sections, piece.name
-    )
-    if is_constant and has_pointers and piece.kind != SectionKind.CODE:
+    if has_pointers and _is_constant(draft, piece):
         name, piece.kind = target.pointer_section
         piece.flags = USUAL_FLAGS[piece.kind] | piece.flags & {SectionFlag.RETAIN}
     if usual := re.fullmatch(origin.usual_sections, piece.name):
@@ -39,6 +36,13 @@ def _rename(draft: Draft, piece: Piece, has_pointers: bool) -> None:
     elif not _keeps_its_meaning(draft, piece):
         draft.left_out.append(f"the name of {piece.name}, which is now in {name}")
         piece.name = name
+
+
+def _is_constant(draft: Draft, piece: Piece) -> bool:
+    is_named_so = re.fullmatch(draft.origin.constant_sections, piece.name)
+    return piece.kind != SectionKind.CODE and (
+        piece.kind == SectionKind.RODATA or bool(is_named_so)
+    )
 
 
 def _keeps_its_meaning(draft: Draft, piece: Piece) -> bool:
@@ -53,12 +57,14 @@ def _keeps_its_meaning(draft: Draft, piece: Piece) -> bool:
 
 def join_sections(draft: Draft) -> None:
     alike: dict[object, list[int]] = {}
+    joins_all, unwind, ignored = (
+        not draft.target.separator,
+        SectionKind.UNWIND,
+        {SectionFlag.RETAIN},
+    )
     for id, piece in draft.kept():  # Readers look at only one unwind table.
-        if piece.group == NO_ID and (
-            not draft.target.separator or piece.kind == SectionKind.UNWIND
-        ):
-            key = piece.name, piece.kind, piece.flags - {SectionFlag.RETAIN}
-            alike.setdefault(key, []).append(id)
+        if piece.group == NO_ID and (joins_all or piece.kind == unwind):
+            alike.setdefault((piece.name, piece.kind, piece.flags - ignored), []).append(id)
     homes, bases = np.arange(len(draft.sections)), np.zeros(len(draft.sections), np.int64)
     for ids in alike.values():
         if len(ids) > 1:

@@ -35,7 +35,8 @@ def choose_symbols(draft: Draft) -> None:
     """Settle which stay for their own sake, in terms that every format has."""
     symbols, table = draft.symbols, draft.source.native.symbol_table
     is_private = np.zeros(len(symbols), np.bool_)
-    is_private[_rows_matching(symbols.name, draft.origin.private_symbols)] = True
+    ids = np.flatnonzero(symbols.kind != SymbolKind.SECTION)
+    is_private[ids[_rows_matching(symbols.name[ids], draft.origin.private_symbols)]] = True
     symbols.binding[is_private & (symbols.section != UNDEFINED)] = Binding.LOCAL
     is_local = symbols.binding == Binding.LOCAL
     is_label = np.zeros(len(symbols), np.bool_)

@@ -135,7 +135,7 @@ def _add_relocations(
         homes[table.section],
         job.sections.address[table.section] + table.offset,
         new_ids[table.symbol],
-        table.howto,
+        table.howto.astype(np.int64),
         np.where(is_dropped, 0, addends),
         new_ids[table.subtrahend],
     )

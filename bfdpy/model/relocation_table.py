@@ -129,7 +129,7 @@ class RelocationTable(TypedTable):
         addend: Array,
         subtrahend: Array,
     ) -> range:
-        """Add any number of rows. Every argument is an int64 column, which the table may keep."""
+        """Add any number of rows. Every argument is an int64 column, which becomes the table's."""
         type_id = np.zeros(len(howto), np.int64)
         for block in blocks(len(howto)):
             for index, rows in few_groups(howto[block]):

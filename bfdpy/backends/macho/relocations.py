@@ -217,11 +217,11 @@ class MachORelocations(RelocationTable):
         columns = {
             "section": section,
             "offset": offset,
-            "howto": howto.copy(),
+            "howto": howto,
             "type_id": type_ids,
-            "symbol": symbol.copy(),
-            "subtrahend": subtrahend.copy(),
-            "addend": addend.copy(),
+            "symbol": symbol,
+            "subtrahend": subtrahend,
+            "addend": addend,
             "label": np.full(len(howto), NO_ID),
         }
         self._use_labels(columns)
