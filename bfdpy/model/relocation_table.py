@@ -58,9 +58,9 @@ class TypedTable(Table):
     def read_addends(self, data: Buffer, positions: Array, type_ids: Array, howtos: Array) -> Array:
         values = np.zeros(len(positions), np.int64)
         for native, howto, rows in self._batches(type_ids, howtos):
-            at = positions[rows].astype(np.int64)
+            at = positions[rows].astype(np.int64, copy=False)
             if field := addends.addend_field(native, howto):
-                worst = int(at.view(np.uint64).max())
+                worst = at.view(np.uint64).item(at.view(np.uint64).argmax())
                 if worst + field.size > len(data):
                     problem = "lies outside the bytes that it relocates"
                     raise self.file.source.error(problem, worst, f"offset of {native.name}", worst)
@@ -77,9 +77,12 @@ class TypedTable(Table):
     def _batches(self, type_ids: Array, howtos: Array) -> Iterator[tuple[NativeType, Howto, Array]]:
         known = self.file.arch.howtos
         for howto, rows in few_groups(howtos):
-            for type_id, within in groups(type_ids[rows]):
-                alike = rows if len(within) == len(rows) else rows[within]
-                yield self.native_type(type_id), known[howto], alike
+            own = type_ids[rows]
+            if not np.count_nonzero(own != own[0]):  # Few kinds have several types.
+                yield self.native_type(own.item(0)), known[howto], rows
+                continue
+            for type_id, within in groups(own):
+                yield self.native_type(type_id), known[howto], rows[within]
 
 
 class FixupTable(TypedTable):

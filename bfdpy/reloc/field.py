@@ -57,6 +57,8 @@ class Field:
         words(data, self.size, self.byteorder or byteorder)[offsets] = stored
 
     def unpack(self, stored: Array) -> Array:
+        if self.slices == ((0, 8 * self.size, 0),):
+            return stored
         values = np.zeros(len(stored), np.uint64)
         for low, width, at in self.slices:
             values |= (stored >> at & mask(width)) << low

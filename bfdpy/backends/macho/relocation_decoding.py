@@ -90,78 +90,96 @@ def addend_shifts(cputype: int, type_ids: Array, bases: Bases) -> Array:
 
 
 def wraps(file: "MachOFile", rows: Rows) -> Array:
-    """Where only the low 32 bits of the sum matter."""
-    found: Array = (field_size(rows.type_id) == 4) & ((file.arch.bits == 32) | (rows.label >= 0))
-    return found
+    """The rows where only the low 32 bits of the sum matter."""
+    found = np.arange(len(rows.label)) if file.arch.bits == 32 else (rows.label >= 0).nonzero()[0]
+    return found[field_size(rows.type_id[found]) == 4]  # type: ignore[no-any-return]
 
 
 def read_rows(file: "MachOFile", family: Family) -> tuple[Rows, Bases]:
     """Addends are those of ADDEND records; the ones in the bytes are left to the caller."""
-    records, owners = _all_records(file)
-    lead = np.flatnonzero(has_number(records.type_id, family.subtractor, family.addend))
-    trail = np.flatnonzero(has_number(records.type_id, family.pair))
-    _check_pairs(file, records, owners, lead, trail)
-    partner = np.full(len(owners), NONE)
-    partner[lead + 1], partner[trail - 1] = lead, trail
-    is_row = np.ones(len(owners), bool)
-    is_row[lead] = is_row[trail] = False
-    partner, section = partner[is_row], owners[is_row]
-    main, other = records.take(is_row), records.take(partner)
-    is_paired = partner != NONE
-
-    subtracts = is_paired & has_number(other.type_id, family.subtractor)
-    adds = is_paired & has_number(other.type_id, family.addend)
-    has_subtrahend = subtracts | is_paired & has_number(main.type_id, *family.differences)
-    symbol = _symbols(file, main, np.ones(len(section), bool))
-    subtrahend = _symbols(file, other, has_subtrahend)
-    if main.is_scattered.any():
+    main, section = _all_records(file)
+    is_half = has_number(main.type_id, family.subtractor, family.addend, family.pair)
+    if len(halves := is_half.nonzero()[0]):
+        other = main.take(halves)
+        partners = np.where(has_number(other.type_id, family.pair), halves - 1, halves + 1)
+        _check_pairs(file, main, section, halves, partners)
+        paired = partners - halves.searchsorted(partners)
+        main, section = main.take(~is_half), section[~is_half]
+    symbol = _symbols(file, main)
+    subtrahend, label, anchor, pair = np.full((4, len(section)), NONE)
+    addend, pair_value, other_origin = np.zeros((3, len(section)), np.int64)
+    if has_scattered := np.count_nonzero(main.is_scattered):
         is_difference = has_number(main.type_id, *family.differences)
-        is_data = np.isin(main.type_id, list(family.types)) & main.is_scattered
+        is_data = _are_data(family, main)
         _name_addresses(file, symbol, main.value, is_data & ~is_difference, locals_only=True)
         _name_addresses(file, symbol, main.value, is_data & is_difference, locals_only=False)
-        _name_addresses(file, subtrahend, other.value, is_data & is_difference, locals_only=False)
+    addresses = np.concatenate([file.symbol_table.opened_addresses.view(np.int64), [0]])
     place = file.section_table.records["addr"].astype(np.int64)[section] + main.address
-    label, label_address = _labels(file, np.where(subtracts, subtrahend, NO_ID), section, place)
-    subtrahend[label != NO_ID] = NO_ID
+    origin = addresses[symbol] * ~main.is_extern
+    if has_scattered:
+        anchor = np.where(main.is_scattered, main.value - origin, NONE)
     if file.header.cputype == c.CPU_TYPE_X86:  # It leaves out the PIC base, and counts from here.
         own = has_number(main.type_id, types.GENERIC_TLV) & is_pcrel(main.type_id)
         subtrahend[own] = file.symbol_table.opened_count + section[own]
-    addresses = np.append(file.symbol_table.opened_addresses.view(np.int64), 0)
-    origin = addresses[symbol] * ~main.is_extern
-    other_origin = addresses[subtrahend] * ~(subtracts & other.is_extern)
+        other_origin[own] = addresses[subtrahend[own]]
+    columns = (subtrahend, addend, label, anchor, pair, pair_value)
+    rows = Rows(section, main.address, main.type_id, symbol, *columns)
+    bases = Bases(origin, other_origin, place, place.copy(), main.is_extern)
+    if len(halves):
+        _fuse(file, family, rows, bases, addresses, paired, main.take(paired), other)
+    return rows, bases
+
+
+def _fuse(
+    file: "MachOFile",
+    family: Family,
+    rows: Rows,
+    bases: Bases,
+    addresses: Array,
+    at: Array,
+    main: Records,
+    other: Records,
+) -> None:
+    """Add what the other record of each pair says to the rows `at`."""
+    subtracts = has_number(other.type_id, family.subtractor)
+    differs = has_number(main.type_id, *family.differences)
+    taken = rows.subtrahend[at]
+    taken[subtracts | differs] = _symbols(file, other.take(subtracts | differs))
+    if np.count_nonzero(main.is_scattered):
+        is_named = _are_data(family, main) & differs
+        _name_addresses(file, taken, other.value, is_named, locals_only=False)
+    is_label = subtracts & _are_labels(file, taken, rows.section[at])
+    rows.label[at[is_label]] = taken[is_label]
+    bases.label[at[is_label]] = addresses[taken[is_label]]
+    taken[is_label] = NO_ID
+    rows.subtrahend[at] = taken
+    bases.subtrahend[at] = origin = addresses[taken] * ~(subtracts & other.is_extern)
+    addends = other.value << _ADDEND_SPARE_BITS >> _ADDEND_SPARE_BITS
+    rows.addend[at] = has_number(other.type_id, family.addend) * addends
+    rows.type_id[at] = np.where(subtracts, other.type_id, main.type_id)
     told = np.where(subtracts, main.type_id, other.type_id)
-    rows = Rows(
-        *(section, main.address, np.where(subtracts, other.type_id, main.type_id)),
-        *(symbol, subtrahend, adds * (other.value << _ADDEND_SPARE_BITS >> _ADDEND_SPARE_BITS)),
-        label=label,
-        anchor=np.where(main.is_scattered, main.value - origin, NONE),
-        pair=np.where(is_paired, pair_of(other.address, told, other.is_scattered), NONE),
-        pair_value=other.value - other_origin,
-    )
-    return rows, Bases(origin, other_origin, place, label_address, main.is_extern)
+    rows.pair[at] = pair_of(other.address, told, other.is_scattered)
+    rows.pair_value[at] = other.value - origin
+
+
+def _are_data(family: Family, records: Records) -> Array:
+    found: Array = np.isin(records.type_id, list(family.types)) & records.is_scattered
+    return found
 
 
 def _all_records(file: "MachOFile") -> tuple[Records, Array]:
-    headers, shape = file.section_table.records, layout(file.schemas.relocation)
-    counts = headers["nreloc"].astype(np.int64)
-    if int(counts.sum()) * shape.size > file.source.size:
-        raise file.source.error("is more than the file holds", 0, "nreloc", int(counts.max()))
-    tables = [
-        file.source.rows(file.schemas.relocation, offset, count, "reloff").tobytes()
-        for offset, count in zip(headers["reloff"].tolist(), counts.tolist(), strict=True)
-        if count
-    ]
-    rows = np.frombuffer(b"".join(tables), shape.dtype)
+    headers, schema = file.section_table.records, file.schemas.relocation
+    counts = headers["nreloc"].tolist()
+    if sum(counts) * layout(schema).size > file.source.size:
+        raise file.source.error("is more than the file holds", 0, "nreloc", max(counts))
+    tables = zip(headers["reloff"].tolist(), counts, strict=True)
+    rows = file.source.joined_rows(schema, tables, "reloff")
     return decode_records(file, rows), np.arange(len(counts)).repeat(counts)
 
 
 def _check_pairs(
-    file: "MachOFile", records: Records, owners: Array, lead: Array, trail: Array
+    file: "MachOFile", records: Records, owners: Array, halves: Array, partners: Array
 ) -> None:
-    halves = np.concatenate([lead, trail])
-    if not len(halves):
-        return
-    partners = np.concatenate([lead + 1, trail - 1])
     owner = np.append(owners, NONE)
     owner[halves] = NONE
     broken = owner[partners] != owners[halves]
@@ -172,17 +190,20 @@ def _check_pairs(
         raise file.source.error(problem, offset, "r_type", int(records.type_id[half] & R_TYPE))
 
 
-def _symbols(file: "MachOFile", records: Records, wanted: Array) -> Array:
+def _symbols(file: "MachOFile", records: Records) -> Array:
     sections, listed = file.section_table, file.symbol_table.opened_count
-    section = records.value - 1  # R_ABS, for no section, is 0.
-    if records.is_scattered.any():
-        section = np.where(records.is_scattered, sections.opened_at(records.value), section)
-    beyond = np.where(records.is_extern, records.value >= listed, section >= len(sections.records))
-    if (beyond & wanted).any():
-        value = int(records.value[beyond & wanted][0])
+    rows = (~records.is_extern).nonzero()[0]
+    section = records.value[rows] - 1  # R_ABS, for no section, is 0.
+    if np.count_nonzero(scattered := records.is_scattered[rows]):
+        section[scattered] = sections.opened_at(records.value[rows[scattered]])
+    beyond = records.value >= listed
+    beyond[rows] = section >= len(sections.records)
+    if np.count_nonzero(beyond):
+        value = int(records.value[beyond][0])
         raise file.source.error("names no symbol or section", 0, "r_symbolnum", value)
-    ids = np.where(records.is_extern, records.value, np.where(section < 0, NO_ID, listed + section))
-    return np.where(wanted, ids, NO_ID)
+    ids = records.value.copy()
+    ids[rows] = np.where(section < 0, NO_ID, listed + section)
+    return ids
 
 
 def _name_addresses(
@@ -200,11 +221,10 @@ def _name_addresses(
     ids[rows] = [named.get(place, place[0]) for place in wanted]
 
 
-def _labels(file: "MachOFile", taken: Array, section: Array, place: Array) -> tuple[Array, Array]:
-    """Which of the symbols that SUBTRACTORs take away are labels, and their addresses."""
+def _are_labels(file: "MachOFile", taken: Array, section: Array) -> Array:
+    """Which of the symbols that SUBTRACTORs take away only stand for a place nearby."""
     symbols = file.symbol_table
-    if taken.max() == NO_ID or not len(symbols.opened_labels):
-        return np.full(len(taken), NO_ID), place
-    found = np.isin(taken, symbols.opened_labels) & (symbols.opened_sections[taken] == section)
-    addresses = symbols.opened_addresses.view(np.int64)[taken]
-    return np.where(found, taken, NO_ID), np.where(found, addresses, place)
+    is_label = np.zeros(len(symbols.records) + 1, bool)
+    is_label[symbols.opened_labels] = True
+    found: Array = is_label[taken] & (symbols.opened_sections[taken] == section)
+    return found

@@ -1,11 +1,12 @@
 """relocation_info and scattered_relocation_info: the bit fields of their two words."""
 
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from bfdpy.backends.macho import constants as c
-from bfdpy.codec.arrays import Array
+from bfdpy.codec.arrays import Array, ByteOrder
 from bfdpy.codec.schema import pack_rows
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def type_id(number: int, size: int, pcrel: bool = False) -> int:
 
 
 def is_pcrel(type_ids: Array) -> Array:
-    found: Array = type_ids >> _PCREL_SHIFT & 1 != 0
+    found: Array = type_ids >= 1 << _PCREL_SHIFT
     return found
 
 
@@ -50,11 +51,20 @@ class Records(NamedTuple):
         return Records(*(column[rows] for column in self))
 
 
+@cache
+def _type_ids(byteorder: ByteOrder) -> tuple[int, Array, Array]:
+    """Where the byte beside r_symbolnum is, and for each value of it the type_id and r_extern."""
+    at = min(shifts := _SHIFTS[byteorder][1:])
+    pcrel, length, extern, type = (np.arange(256) >> shift - at for shift in shifts)
+    type_ids = type & R_TYPE | (length & 3) << _LENGTH_SHIFT | (pcrel & 1) << _PCREL_SHIFT
+    return at, type_ids, extern & 1 != 0
+
+
 def decode_records(file: "MachOFile", rows: Array) -> Records:
     first, second = rows["r_word0"].astype(np.int64), rows["r_word1"].astype(np.int64)
-    symbol, pcrel, length, extern, type = (second >> at for at in _SHIFTS[file.arch.byteorder])
-    type_ids = type & R_TYPE | (length & 3) << _LENGTH_SHIFT | (pcrel & 1) << _PCREL_SHIFT
-    is_extern = extern & 1 != 0
+    at, ids, externs = _type_ids(file.arch.byteorder)
+    symbol, bits = second >> _SHIFTS[file.arch.byteorder][0], second >> at & 0xFF
+    type_ids, is_extern = ids[bits], externs[bits]
     if file.header.cputype in _NEVER_SCATTERED:
         return Records(first, type_ids, symbol & LOW24, is_extern, np.zeros(len(rows), bool))
     scattered = first >> _SCATTERED_SHIFT != 0

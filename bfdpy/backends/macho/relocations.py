@@ -1,10 +1,13 @@
 """The relocations of an object's sections, and edits to them."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from functools import lru_cache
+from itertools import compress
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from bfdpy.arch import Arch
 from bfdpy.arch.aarch64 import LO12_SUFFIXES, access_scales
 from bfdpy.arch.i386 import follows_branch
 from bfdpy.backends.macho import constants as c
@@ -38,6 +41,23 @@ _ARM64_B, _ARM64_OPCODE_SHIFT = 0b000101, 26
 _X86_MOV = 0x8B
 
 
+class _TypeTables(NamedTuple):
+    """By type_id."""
+
+    is_known: Array
+    in_place: Array
+    howto: Array
+
+
+@lru_cache
+def _type_tables(cputype: int, arch: Arch) -> _TypeTables:
+    family, ids = types.FAMILIES.get(cputype, types.UNKNOWN_FAMILY), np.arange(TYPE_IDS)
+    is_known, howtos = np.zeros(TYPE_IDS, bool), np.zeros(TYPE_IDS, np.int64)
+    for id, native in family.types.items():
+        is_known[id], howtos[id] = True, arch.howto_index.get(native.kind, 0)
+    return _TypeTables(is_known, is_known & ~has_number(ids, *family.not_in_place), howtos)
+
+
 class MachORelocations(RelocationTable):
     written_as: ClassVar[Mapping[str, str]] = {
         "jump": "call",
@@ -53,22 +73,23 @@ class MachORelocations(RelocationTable):
     pair_value = Constant(0)
 
     def __init__(self, file: "MachOFile") -> None:
-        empty: dict[str, Any] = dict.fromkeys(Rows._fields, np.arange(0))  # So they grow as arrays.
-        super().__init__(file, **empty)
         self.family = types.FAMILIES.get(file.header.cputype, types.UNKNOWN_FAMILY)
         self.edited_sections: set[int] = set()
-        if not file.section_table.records["nreloc"].any():
+        if not np.count_nonzero(file.section_table.records["nreloc"]):
+            empty: dict[str, Any] = dict.fromkeys(Rows._fields, np.arange(0))
+            super().__init__(file, **empty)  # So that they grow as arrays.
             return
         rows, bases = read_rows(file, self.family)
+        columns: dict[str, Any] = rows._asdict() | {"offset": rows.offset.view(np.uint64)}
+        howtos = np.empty(len(rows.offset), np.int64)
+        super().__init__(file, len(howtos), howto=howtos, **columns)
         data, positions = self._opened_bytes(rows)
-        howtos = self._refined(rows, data, positions)
-        at = self.in_place(rows.type_id)
+        howtos[:] = self._refined(rows, data, positions)
+        at = self.in_place(rows.type_id).nonzero()[0]
         stored = self.read_addends(data, positions[at], rows.type_id[at], howtos[at])
         rows.addend[at] = stored - addend_shifts(file.header.cputype, rows.type_id, bases)[at]
-        columns = rows._replace(
-            addend=np.where(wraps(file, rows), as_int32(rows.addend), rows.addend)
-        )
-        super().__init__(file, len(howtos), howto=howtos, **columns._asdict())
+        if len(at := wraps(file, rows)):
+            rows.addend[at] = as_int32(rows.addend[at])
 
     @property
     def types(self) -> Mapping[int, NativeType]:
@@ -84,15 +105,14 @@ class MachORelocations(RelocationTable):
         return type_id & R_TYPE
 
     def is_known(self, type_ids: Array) -> Array:
-        known = np.zeros(TYPE_IDS, bool)
-        known[list(self.types)] = True
-        found: Array = known[type_ids]
-        return found
+        return _type_tables(self.file.header.cputype, self.file.arch).is_known.take(type_ids)
 
     def in_place(self, type_ids: Array) -> Array:
         """Which rows keep an addend in the bytes."""
-        found: Array = self.is_known(type_ids) & ~has_number(type_ids, *self.family.not_in_place)
-        return found
+        return _type_tables(self.file.header.cputype, self.file.arch).in_place.take(type_ids)
+
+    def howtos_of(self, type_ids: Array) -> Array:
+        return _type_tables(self.file.header.cputype, self.file.arch).howto.take(type_ids)
 
     def rows(self, ids: Array | slice) -> Rows:
         return Rows(*(self.array(column)[ids].view(np.int64) for column in Rows._fields))
@@ -100,13 +120,13 @@ class MachORelocations(RelocationTable):
     def _opened_bytes(self, rows: Rows) -> tuple[bytes, Array]:
         sections = self.file.section_table
         counts, source = sections.records["nreloc"].tolist(), self.file.source
-        total = sum(sections.records["size"][sections.records["nreloc"] > 0].tolist())
+        total = sum(compress(sections.records["size"].tolist(), counts))
         source.check(0, min(total, source.size + 1), "size of the sections with relocations")
         parts = [sections.opened_data(id) if count else b"" for id, count in enumerate(counts)]
         sizes = np.array(list(map(len, parts)))
         ends = rows.offset + field_size(rows.type_id)
         outside = (ends > sizes[rows.section]) & self.is_known(rows.type_id)
-        if outside.any():
+        if np.count_nonzero(outside):
             at = int(sections.records["reloff"][rows.section[outside][0]])
             value = int(rows.offset[outside][0])
             raise source.error("lies outside its section", at, "r_address", value)
@@ -125,7 +145,7 @@ class MachORelocations(RelocationTable):
         elif self.file.arch.name == "i386":
             at = np.flatnonzero((howtos == index["pcrel32"]) & (rows.offset > 0))
             howtos[at[follows_branch(data, positions[at])]] = index["call"]
-        for size in (4, 8) if rows.label.max() != NO_ID else ():
+        for size in (4, 8) if np.count_nonzero(rows.label != NO_ID) else ():
             at = (rows.label != NO_ID) & (field_size(rows.type_id) == size)
             howtos[at] = index[f"pcrel{8 * size}"]
         return howtos

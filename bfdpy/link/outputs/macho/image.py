@@ -1,6 +1,6 @@
 """A program, dylib or bundle for dyld."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -31,6 +31,8 @@ from bfdpy.link.script.globs import is_wildcard
 from bfdpy.link.tables import PLACED
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import NO_ID, SectionFlag
+from bfdpy.model.native import NativeFile
+from bfdpy.model.table import Table
 
 _USUAL_ENTRY = "_main"
 _PROGRAM_BASE = 1 << 32
@@ -51,6 +53,7 @@ class MachOImage(MachOOutput, ImageOutput):
         self.entry = str(options.entry or _USUAL_ENTRY)
         self.unwind_info: UnwindInfo | None = None
         self._asked_for: list[Input] = []
+        self._relocation_types: list[tuple[Array, Array]] = []
 
     def wanted(self) -> list[str]:
         options = self.job.options
@@ -70,10 +73,19 @@ class MachOImage(MachOOutput, ImageOutput):
     def libraries_asked_for(self) -> Iterable[Input]:
         return self._asked_for
 
+    def input_relocations(self, files: Sequence[NativeFile]) -> tuple[Sequence[Table], list[int]]:
+        tables, counts = super().input_relocations(files)
+        self._relocation_types += [
+            (table.array("section").astype(np.int32), table.array("type_id").astype(np.uint8))
+            for table in tables
+        ]
+        return tables, counts
+
     def admit(self) -> None:
         super().admit()
         job, sections = self.job, self.job.sections
-        self.release, self.objects = headers.release_for(job.options, *self.target()), Objects(job)
+        self.release = headers.release_for(job.options, *self.target())
+        self.objects = Objects(job, self._relocation_types)
         self.entries = frames.admit_frames(job, self.objects, self.cpu.dwarf_mode)
         sections.live &= sections.having(SectionFlag.ALLOC)
         bits = self.objects.section_flags

@@ -40,7 +40,9 @@ def labels(job: Job, sections: Array, offsets: Array) -> Array:
 class Objects:
     """Made before any symbol is resolved. The columns have rows only for the inputs' items."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, relocation_types: list[tuple[Array, Array]]) -> None:
+        """Each object has the section and the type_id of its relocations."""
+        self._types = relocation_types
         self.job, sections, symbols = job, job.sections, job.symbols
         natives = enumerate(each.binary.native for each in job.objects)
         self.files = {index: file for index, file in natives if isinstance(file, MachOFile)}
@@ -96,7 +98,7 @@ class Objects:
             job.sections.flags[id] -= {SectionFlag.MERGE}
         rows = (is_section[table.symbol] & ~is_difference).nonzero()[0]
         if len(rows):
-            ids, overshoots = table.symbol[rows], self._overshoots()[rows]
+            ids, overshoots = table.symbol[rows], self._overshoots(rows)
             offsets = symbols.offset[ids] + table.addend[rows] + overshoots
             table.symbol[rows] = labels(job, symbols.section[ids], offsets)
             table.addend[rows] = -overshoots
@@ -125,21 +127,17 @@ class Objects:
         table.howto[row] = job.arch.howto_index["none"]
         table.symbol[row] = table.subtrahend[row] = NO_SYMBOL
 
-    def _overshoots(self) -> Array:
-        """For each relocation, the bytes from its field to the end of its x86 instruction."""
-        job, is_loaded = self.job, self.job.sections.having(SectionFlag.ALLOC)
-        overshoots = np.zeros(job.relocations.count, np.int64)
-        if not job.cpu.counts_from_field_end:
+    def _overshoots(self, rows: Array) -> Array:
+        """The bytes from each of these fields to the end of its x86 instruction."""
+        overshoots = np.zeros(len(rows), np.int64)
+        if not self.job.cpu.counts_from_field_end:
             return overshoots
-        tables = [each.binary.native.relocation_table for each in job.objects]
-        type_ids = np.concatenate(
-            [
-                table.array("type_id")[is_loaded[table.array("section").astype(int) + first]]
-                for table, first in zip(tables, self.first_sections, strict=True)
-            ]
-        ).astype(np.int64)
-        numbers = {0: (types.X86_64_SIGNED, types.X86_64_BRANCH)}
-        numbers |= {size: (type, type) for size, type in types.X86_64_SIGNED_BEFORE.items()}
+        is_loaded = self.job.sections.having(SectionFlag.ALLOC)
+        parts = zip(self._types, self.first_sections, strict=True)
+        type_ids = np.concatenate([ids[is_loaded[first:][homes]] for (homes, ids), first in parts])
+        numbers: dict[int, tuple[int, ...]] = {0: (types.X86_64_SIGNED, types.X86_64_BRANCH)}
+        numbers |= {size: (type,) for size, type in types.X86_64_SIGNED_BEFORE.items()}
+        type_ids = type_ids[rows]
         for immediate, each in numbers.items():
             overshoots[has_number(type_ids, *each)] = types.FIELD_END + immediate
         return overshoots
