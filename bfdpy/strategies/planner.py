@@ -190,7 +190,8 @@ class Planner:
         field = self.arch.howto(wish.kind).field
         assert field is not None
         self._patch(wish, bytes(field.size))
-        reach = 1 << field.bits - 1 if field.bits != 32 else _FARTHEST
+        bits = min(field.bits, self.arch.bits)  # r_addend is no wider than an address.
+        reach = 1 << bits - 1 if bits != 32 else _FARTHEST
         addend = abs(wish.addend) % reach
         if wish.addend < 0 and (field.bits == 64 or self.dialect.has_negative_addresses):
             addend = -addend

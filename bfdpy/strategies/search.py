@@ -18,6 +18,7 @@ from bfdpy.strategies import ODDITIES, Damaged, archives, damaged, images, objec
 from bfdpy.strategies.trial import Failure, Trial
 
 _LINES_SHOWN = 12
+_DAMAGED_PER_VALID = 7
 
 
 def keep_caches_in(folder: str) -> None:
@@ -41,7 +42,8 @@ def generated(
 ) -> st.SearchStrategy[Damaged]:
     valid = _valid(files, format, arch)
     whole = valid.map(lambda each: Damaged(each.to_bytes(), ()))
-    return whole if only_valid else whole | damaged(valid)
+    mixed = st.sampled_from([whole, *[damaged(valid)] * _DAMAGED_PER_VALID])
+    return whole if only_valid else mixed.flatmap(lambda files: files)
 
 
 def given(paths: Iterable[str]) -> st.SearchStrategy[Damaged]:

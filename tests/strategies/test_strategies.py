@@ -1,7 +1,9 @@
 """The strategies themselves: variety, narrowing, shrinking and damage."""
 
 import sys
+from collections import Counter
 from pathlib import Path
+from random import Random
 
 import pytest
 from hypothesis import Phase, find, given, settings
@@ -155,6 +157,23 @@ def test_damage_changes_what_it_reports_and_nothing_else(data):
     assert change.old != change.new
     assert all(0 <= at - change.offset < width for at in differing)
     assert differing or cut
+
+
+def test_damage_to_generated_files_spreads_over_their_fields():
+    files = examples(strategies.damaged(strategies.objects("elf"), max_changes=1), 300)
+    fields = Counter(each.changes[0].field for each in files)
+    del fields["byte"]
+    assert len(fields) > 20
+    assert max(fields.values()) < len(files) / 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_damage_shrinks_to_the_one_change_that_matters(seed):
+    def hits(each):
+        return each.changes[-1].field.startswith("sh_")
+
+    files = strategies.damaged(sample("elf").open(), max_changes=5)
+    assert len(find(files, hits, settings=shrinking, random=Random(seed)).changes) == 1
 
 
 def test_damage_names_the_field_as_another_reader_does():
