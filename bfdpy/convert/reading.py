@@ -10,6 +10,7 @@ from bfdpy.codec.blocks import blocks, distinct
 from bfdpy.codec.lazy import borrow
 from bfdpy.convert.columns import Members, RelocationColumns, SymbolColumns
 from bfdpy.convert.draft import Draft, Piece
+from bfdpy.errors import UnsupportedError
 from bfdpy.model.kinds import (
     NO_ID,
     ZERO_FILLED,
@@ -41,6 +42,8 @@ def _read_sections(draft: Draft) -> None:
     choose, end, stored = _chooser(draft), 0, []
     for id in table.ids:
         choose(piece := draft.sections[id])
+        if piece.size >> 62:  # Offsets are added up in signed 64-bit columns.
+            raise UnsupportedError(f"section {piece.name!r} is too large: {piece.size:#x} bytes")
         if piece.is_kept and piece.kind not in ZERO_FILLED:
             piece.start, end = end, end + piece.size
             stored.append(id)

@@ -109,7 +109,8 @@ def _add_symbols(
     ids = (is_listed & is_present).nonzero()[0]
     places = np.where(symbols.section >= 0, job.by_symbol(homes, NO_ID), symbols.section)
     offsets = job.symbol_addresses()
-    columns = (symbols.name, places, offsets.view(np.uint64), symbols.size, symbols.binding)
+    extents = (offsets.view(np.uint64), symbols.size.view(np.uint64))
+    columns = (symbols.name, places, *extents, symbols.binding)
     others = (symbols.kind, symbols.visibility, symbols.alignment)
     new = list(map(NewSymbol, *(column[ids].tolist() for column in (*columns, *others))))
     new_ids, distances = np.full(symbols.count, NO_ID), np.zeros(symbols.count, np.int64)

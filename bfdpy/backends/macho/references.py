@@ -199,7 +199,8 @@ def _candidates(file: "MachOFile") -> Iterator[BarePointer]:
     targets = sections.opened_at(np.array([row[-1] for row in found], np.uint64)).tolist()
     for (id, at, width, is_relative, address), target in zip(found, targets, strict=True):
         if target != NO_ID and (id, at) not in opened:
-            yield BarePointer(id, at, width, is_relative, target, address - starts[target])
+            offset = (address - starts[target]) % (1 << 64)
+            yield BarePointer(id, at, width, is_relative, target, offset)
 
 
 def _opened_places(file: "MachOFile") -> set[tuple[int, int]]:

@@ -150,7 +150,8 @@ class StoredSymbols(SymbolTable):
         found = defines_section(self.records) & (homes >= 0) | (classes == c.CLASS_SECTION)
         is_first = (classes == c.CLASS_STATIC) & (homes >= 0) & (self.records["Value"] == 0)
         for id in (is_first & ~found).nonzero()[0].tolist():
-            found[id] = self.name[id] == self.file.section_table.name[homes[id]]
+            name = self.name[id]  # Without the dot, it is a variable that shares the name.
+            found[id] = name[:1] == "." and name == self.file.section_table.name[homes[id]]
         return found.tolist()  # type: ignore[no-any-return]
 
     @derived("StorageClass")
