@@ -102,10 +102,11 @@ def _copy_variables(draft: Draft, ids: Array) -> None:
     places = draft.positions(np.arange(len(relocations)))
     order = np.argsort(places)
     places, copies, moved = places[order], [], []
+    offsets, sizes = symbols.offset.view(np.uint64), symbols.size.view(np.uint64)
     for index, id in enumerate(ids.tolist()):
-        piece, offset = draft.sections[symbols.section[id]], int(symbols.offset[id])
+        piece, offset = draft.sections[symbols.section[id]], int(offsets[id])
         room = max(piece.size - offset, 0)
-        size, start = min(int(symbols.size[id]), room) or room, piece.start + offset
+        size, start = min(int(sizes[id]), room) or room, piece.start + offset
         alignment = min(piece.alignment, offset & -offset or piece.alignment)
         if piece.kind in ZERO_FILLED:
             draft.source.source.check_limit("expanded_bytes", size, 0, piece.name)
