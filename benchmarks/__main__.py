@@ -85,8 +85,8 @@ class Arguments:
         return [self._libpython()]
 
     def convert(self) -> list[object]:
-        need_program("objcopy")
-        need_program("ld")
+        for program in ("objcopy", "gcc", "ld"):
+            need_program(program)
         large = self.scratch / "libpython.o"
         subprocess.run(["ld", "-r", "--whole-archive", self._libpython(), "-o", large], check=True)
         return [first([self.options.cpython / "python.o"], "python.o"), large]

@@ -15,7 +15,8 @@ from bfdpy.codec.schema import Record, Schema, layout
 from bfdpy.errors import FormatError, LimitError, UnsupportedError
 
 SMALL_FILE = 1 << 20
-_HUGE, _STEP = 1 << 22, 1 << 18  # numpy gives such a table huge pages, which cost less to fill.
+_HUGE = 1 << 22  # numpy gives such a table huge pages, which cost less to fill.
+_STEP = 1 << 18
 
 
 class Source:
@@ -92,6 +93,12 @@ class Source:
         data, at = self._locate(offset, size, field)
         return bytes(data[at : at + size])
 
+    def read_into(self, out: memoryview, offset: int, field: str) -> None:
+        """Fill a buffer, without holding a second copy of it all."""
+        self.check(offset, len(out), field)
+        for at in range(0, len(out), _STEP):
+            out[at : at + _STEP] = self.view(offset + at, min(_STEP, len(out) - at), field)
+
     def record(
         self, schema: Schema, offset: int, field: str, on_edit: Callable[[], None] | None = None
     ) -> Record:
@@ -106,9 +113,7 @@ class Source:
         size = count * shape.size
         if size > _HUGE and isinstance(self.backing, LargeFile):
             self.check(offset, size, field)
-            whole = zeros(size)
-            for at in range(0, size, _STEP):
-                whole[at : at + _STEP] = self.view(offset + at, min(_STEP, size - at), field)
+            self.read_into(whole := zeros(size), offset, field)
             return np.frombuffer(whole.toreadonly(), shape.dtype)
         data, at = self._locate(offset, size, field)
         return np.frombuffer(data, shape.dtype, count, at)

@@ -49,9 +49,22 @@ def _read_sections(draft: Draft) -> None:
             stored.append(id)
     draft.source.source.check_limit("expanded_bytes", end, 0, "sections")
     draft.allocate(end)
-    for id in stored:
-        data = table.data(id)[: draft.sections[id].size]
-        draft.view(draft.sections[id])[: len(data)] = data
+    _read_contents(draft, stored)
+
+
+def _read_contents(draft: Draft, ids: list[int]) -> None:
+    """Most are a span of the file. The model decodes the others."""
+    file, compressed = draft.source.native, SectionFlag.COMPRESSED
+    table = file.section_table
+    table.check_totals()
+    offsets, sizes, flags = table.file_offset, table.file_size, table.flags
+    for id in ids:
+        out = draft.view(piece := draft.sections[id])
+        if 0 < piece.size == sizes[id] and compressed not in flags[id] and not file.edited:
+            file.source.read_into(out, offsets[id], f"contents of section {piece.name!r}")
+        else:
+            data = table.data(id)[: piece.size]
+            out[: len(data)] = data
 
 
 def _chooser(draft: Draft) -> Callable[[Piece], None]:

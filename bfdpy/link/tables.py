@@ -145,11 +145,8 @@ class Sections(Columns):
     def named(self, *prefixes: str) -> Array:
         """The ids of the live sections whose names start with one of these."""
         ids = self.live.nonzero()[0]
-        names = self.name[ids].tolist()
-        wanted = {name for name in set(names) if name.startswith(prefixes)}
-        if not wanted:
-            return ids[:0]
-        return ids[np.frombuffer(bytes(map(wanted.__contains__, names)), np.bool_)]
+        matches = map(str.startswith, self.name[ids].tolist(), repeat(prefixes))
+        return ids[np.frombuffer(bytes(matches), np.bool_)]
 
     def in_order(self, ids: Array) -> Array:
         ordered: Array = ids[np.lexsort((ids, self.rank[ids]))]

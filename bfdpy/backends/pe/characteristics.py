@@ -4,7 +4,7 @@ COFF has no bits for debug data, thread-local data or constructors: linkers go b
 """
 
 import re
-from functools import cache
+from functools import lru_cache
 
 from bfdpy.backends.pe import constants as c
 from bfdpy.errors import UnsupportedError
@@ -48,7 +48,17 @@ def _is_loaded(name: str, bits: int) -> bool:
     return bool(in_use or not bits & c.SCN_MEM_DISCARDABLE)
 
 
+def _telling_part(name: str) -> str:
+    """What follows the first two letters after a "$" is mostly a symbol, and decides nothing."""
+    return name[: at + 3] if (at := name.find("$")) >= 0 else name
+
+
 def kind_of(name: str, bits: int, in_file: bool) -> SectionKind:
+    return _kind(_telling_part(name), bits, in_file)
+
+
+@lru_cache
+def _kind(name: str, bits: int, in_file: bool) -> SectionKind:
     named = _named_kind(name)
     if bits & c.SCN_CNT_UNINITIALIZED_DATA and not in_file:
         return SectionKind.BSS
@@ -64,11 +74,12 @@ def kind_of(name: str, bits: int, in_file: bool) -> SectionKind:
 
 
 def flags_of(name: str, bits: int) -> frozenset[SectionFlag]:
-    return _flags(bits & MEANING, _is_loaded(name, bits), _named_kind(name) == SectionKind.TLS_DATA)
+    return _flags(_telling_part(name), bits & MEANING)
 
 
-@cache
-def _flags(bits: int, is_loaded: bool, is_tls: bool) -> frozenset[SectionFlag]:
+@lru_cache
+def _flags(name: str, bits: int) -> frozenset[SectionFlag]:
+    is_loaded, is_tls = _is_loaded(name, bits), _named_kind(name) == SectionKind.TLS_DATA
     present = {flag: bool(bits & bit) for flag, bit in _FLAG_BITS.items()}
     present |= {SectionFlag.ALLOC: is_loaded, SectionFlag.TLS: is_tls}
     return frozenset(flag for flag in present if present[flag])

@@ -1,15 +1,17 @@
 """An object's relocations: the tables of all its sections, end to end."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bfdpy.arch import aarch64, i386
+from bfdpy.arch import Arch, aarch64, i386
 from bfdpy.backends.pe import constants as c
 from bfdpy.backends.pe.relocation_types import LOW12_PREFIXES, WRITTEN_AS, types_for
 from bfdpy.backends.pe.schemas import RELOCATION
-from bfdpy.codec.arrays import Array, Buffer, groups, words
+from bfdpy.codec.arrays import Array, Buffer, words
+from bfdpy.codec.blocks import few_groups
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import layout
 from bfdpy.codec.source import Source
@@ -47,19 +49,18 @@ def _locate(source: Source, headers: Array) -> tuple[Array, Array]:
     return starts, counts
 
 
+@cache
+def _sizes_by_howto(arch: Arch) -> Array:
+    return np.array([howto.field.size if howto.field else 0 for howto in arch.howtos])
+
+
 class CoffRelocations(RelocationTable):
     written_as = WRITTEN_AS
 
     def __init__(self, file: "ObjectFile") -> None:
         self._starts, counts = _locate(file.source, file.section_records)
-        data = b"".join(
-            [
-                file.source.rows(RELOCATION, start, count, "PointerToRelocations").tobytes()
-                for start, count in zip(self._starts.tolist(), counts.tolist(), strict=True)
-                if count
-            ]
-        )
-        records = np.frombuffer(data, layout(RELOCATION).dtype)
+        tables = zip(self._starts.tolist(), counts.tolist(), strict=True)
+        records = file.source.joined_rows(RELOCATION, tables, "PointerToRelocations")
         self._homes = np.repeat(np.arange(len(counts)), counts)
         super().__init__(
             file, len(records), records=records, section=self._homes, type_id=records["Type"]
@@ -93,12 +94,11 @@ class CoffRelocations(RelocationTable):
 
     @lazy
     def _usual_howtos(self) -> Array:
-        return self.howtos_of(self.records["Type"].astype(np.int64))
+        return self.howtos_of(self.records["Type"])
 
     @lazy
     def _field_sizes(self) -> Array:
-        sizes = [howto.field.size if howto.field else 0 for howto in self.file.arch.howtos]
-        return np.array(sizes)[self._usual_howtos]
+        return _sizes_by_howto(self.file.arch).take(self._usual_howtos)
 
     @lazy
     def _positions(self) -> Array:
@@ -120,7 +120,7 @@ class CoffRelocations(RelocationTable):
         """One type can stand for several kinds, which the instruction tells apart."""
         howtos, arch = self._usual_howtos.copy(), self.file.arch
         index = arch.howto_index
-        for usual, rows in groups(self._usual_howtos):
+        for usual, rows in few_groups(self._usual_howtos):
             kind = arch.howtos[usual].kind
             if kind == "pcrel32" and arch.name in ("x86_64", "i386"):
                 howtos[self._x86_branches(rows)] = index["call"]

@@ -38,7 +38,7 @@ def encode_image(
     fields: dict[str, int],
     bits: Mapping[OutputSection, int],
     origins: dict[str, int],
-) -> bytes:
+) -> bytearray:
     """`fields` are the headers' fields that do not follow from the layout."""
     base, names, end, table = fields["ImageBase"], NameWriter(), job.header_size, b""
     for output in job.outputs:
@@ -57,9 +57,9 @@ def encode_image(
     fields["NumberOfSymbols"] = len(symbols) // layout(schemas.symbol(False)).size
     head = encode_headers(job.arch, directories, **fields) + table
     image[: len(head)] = head
-    total = checksum(Patchwork(Source(bytes(image))))
+    total = checksum(Patchwork(Source(image)))
     image[: len(head)] = encode_headers(job.arch, directories, CheckSum=total, **fields) + table
-    return bytes(image)
+    return image
 
 
 def usual_bits(output: OutputSection) -> int:

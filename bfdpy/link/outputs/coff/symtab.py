@@ -18,7 +18,8 @@ def symbol_table(job: Job, names: NameWriter) -> bytes:
     ids = (is_local & (outputs != NO_ID) & (not job.options.discard_locals)).nonzero()[0]
     rows = zip(symbols.name[ids].tolist(), symbols.kind[ids].tolist(), strict=True)
     is_listed = [kind in _LISTED_KINDS and name[:1] not in ("", ".", "$") for name, kind in rows]
-    ids = np.concatenate([ids[np.array(is_listed, np.bool_)], np.unique(job.global_ids())])
+    is_global = np.bincount(job.global_ids()) != 0
+    ids = np.concatenate([ids[np.array(is_listed, np.bool_)], is_global.nonzero()[0]])
     ids = ids[outputs[ids] != NO_ID]
     starts = np.array([output.address for output in job.outputs], np.int64)
     columns = {

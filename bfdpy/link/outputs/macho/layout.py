@@ -93,7 +93,9 @@ class MachOLayout:
         sections, names = job.sections, list(self.slots)
         ids = sections.in_order((sections.live & (sections.slot != NO_ID)).nonzero()[0])
         is_used = sections.size > 0
-        homes = job.symbols.section[np.append(job.global_ids(), job.relocations.symbol)]
+        is_named = np.zeros(job.symbols.count, np.bool_)
+        is_named[job.global_ids()] = is_named[job.relocations.symbol] = True
+        homes = job.symbols.section[is_named]
         is_used[homes[homes >= 0]] = is_used[self.text] = True
         outputs = [
             new_output(sections, names[slot], ids[rows])

@@ -118,7 +118,7 @@ class Linkage:
         # ld64 asks only the libraries that have weak definitions of their own.
         asked = {each for each in self.libraries.in_order() if each.has_weak_definitions}
         weak = {name for name, (each, flags) in offers.items() if flags & WEAK and each in asked}
-        ids = self.live_exports()
+        ids = self.live_exports() if weak else self.exports[:0]
         return sorted(weak.intersection(symbols.name[ids[symbols.binding[ids] != Binding.WEAK]]))
 
     def live_exports(self) -> Array:

@@ -18,22 +18,26 @@ EXECUTE_HEADER = "__mh_execute_header"
 _LABELS = ("l", "L", "$", "section$", "segment$")
 _KEPT_BITS = c.REFERENCED_DYNAMICALLY | c.N_ALT_ENTRY
 _ORDINAL_MASK = 0xFF
+_NO_NAMES = frozenset({SymbolKind.SECTION, SymbolKind.DEBUG, SymbolKind.FILE})
 
 
-def _are_names(job: Job) -> Array:
-    """For each symbol, whether it is a label or a definition that has won."""
+def _names(job: Job, among: Array) -> Array:
+    """The symbols in a mask that are labels, or definitions that have won."""
     symbols = job.symbols
-    is_name: Array = (symbols.binding == Binding.LOCAL) & (symbols.name != "")
-    for kind in (SymbolKind.SECTION, SymbolKind.DEBUG, SymbolKind.FILE):
-        is_name[is_name] = symbols.kind[is_name] != kind
-    is_name[job.global_ids()] = True
-    return is_name
+    is_global = np.zeros(symbols.count, np.bool_)
+    is_global[job.global_ids()] = True
+    is_name: Array = among & is_global
+    ids = (among & ~is_global).nonzero()[0]
+    ids = ids[symbols.name[ids].astype(np.bool_)]
+    ids = ids[symbols.binding[ids] == Binding.LOCAL]
+    is_name[ids] = [kind not in _NO_NAMES for kind in symbols.kind[ids].tolist()]
+    return is_name.nonzero()[0]
 
 
 def functions(job: Job) -> Array:
     sections = job.sections
     sizes = job.by_symbol(sections.size * (sections.live & (sections.kind == SectionKind.CODE)), 0)
-    return (_are_names(job) & (sizes > 0) & (job.symbols.offset < sizes)).nonzero()[0]
+    return _names(job, (sizes > 0) & (job.symbols.offset < sizes))
 
 
 def encode_function_starts(addresses: Array, base: int) -> bytes:
@@ -60,7 +64,7 @@ class SymbolTable:
         exports = self._by_name(np.append(linkage.live_exports(), forwards))
         is_local = (job.symbol_outputs() != NO_ID) | (symbols.section == ABSOLUTE)
         is_local[exports] = False
-        locals = (is_local & _are_names(job)).nonzero()[0]
+        locals = _names(job, is_local)
         is_shown = [not name.startswith(_LABELS) for name in symbols.name[locals].tolist()]
         locals = locals[np.array(is_shown, np.bool_) & (symbols.section[locals] >= ABSOLUTE)]
         if job.options.strip == "all" or job.options.discard_locals:

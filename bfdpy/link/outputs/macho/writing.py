@@ -28,7 +28,7 @@ def assemble(
     **header_fields: int,
 ) -> Binary:
     """`segments` has the contents of all but the last, __LINKEDIT, which `tables` fill."""
-    options, out = job.options, Patchwork(Source(bytes(segments)))
+    options, out = job.options, Patchwork(Source(segments))
     padded = {
         name: data if name == "indirect_symbols" else linkedit.padded(data, SCHEMAS.pointer_size)
         for name, data in tables.items()
@@ -62,6 +62,8 @@ def assemble(
 
 def _with_uuid(commands: list[LoadCommand], out: Patchwork) -> list[LoadCommand]:
     """A name-based UUID of the file with zeros in its place."""
-    digest = hashlib.sha256(out.read(0, out.size)).digest()
-    value = uuid.UUID(bytes=digest[: len(uuid.NAMESPACE_OID.bytes)], version=5).bytes
+    hasher = hashlib.sha256()
+    for chunk in out.chunks():
+        hasher.update(chunk)
+    value = uuid.UUID(bytes=hasher.digest()[: len(uuid.NAMESPACE_OID.bytes)], version=5).bytes
     return [each.replace(uuid=value) if each.cmd == c.LC_UUID else each for each in commands]
