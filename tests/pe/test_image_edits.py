@@ -221,6 +221,14 @@ def test_rebased_program_runs_at_its_new_address(arch):
     assert emulate(exe.to_bytes()) == 42
 
 
+def test_an_added_section_follows_a_rebase():
+    exe = bfdpy.open_binary(program("x86_64"))
+    section = exe.sections.add(".new", b"data")
+    rva = section.address - exe.base_address
+    exe.native.rebase(0x7650000)
+    assert section.address == reopened(exe).sections[".new"].address == 0x7650000 + rva
+
+
 def test_new_call_targets_join_the_control_flow_guard_table():
     source = """
     extern char __guard_fids_table[], __guard_fids_count[];

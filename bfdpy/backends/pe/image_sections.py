@@ -57,8 +57,9 @@ class ImageSections(CoffSections):
 
     @stored
     def address(self) -> list[int]:
+        """Follows edits, since rebasing forgets it."""
         base = self.file.image_base
-        return [(base + rva) % (1 << 64) for rva in self.records["VirtualAddress"].tolist()]
+        return [(base + rva) % (1 << 64) for rva in self.rva]
 
     @stored
     def size(self) -> list[int]:
