@@ -37,6 +37,8 @@ class ElfSections(SectionColumns):
         self.prepare_columns()
         self._check_may_have_headers()
         if SectionFlag.ALLOC in new.flags and not self.file.is_object:
+            if self.count <= 1:  # `describe` needs them, and damage must show before placing.
+                self.file.dynamic_symbol_table.prepare_columns()
             if new.kind == SectionKind.NOTE:
                 return self.file.notes.add_area(new.name, new.data, new.alignment)
             cells = placement.place(self.file, new)

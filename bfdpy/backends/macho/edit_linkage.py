@@ -166,6 +166,7 @@ def hide_exports(file: "MachOFile", ids: Sequence[int]) -> None:
     ]
     defined = [symbol for id in ids for symbol in _definitions(file, exports.name[id])]
     for symbol in defined:
+        symbols.prepare_columns()  # Damage must show before anything has changed.
         if symbols.alias[symbol] is None:
             symbols.check_plain(symbol)
     for row, patch in unbound:
