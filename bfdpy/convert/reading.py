@@ -39,11 +39,11 @@ def _read_sections(draft: Draft) -> None:
     table = draft.source.native.section_table
     columns = (table.name, table.kind, table.flags, table.size, table.alignment, table.group)
     draft.sections = list(map(Piece, *columns, [False] * table.count))
+    if (largest := max(table.size, default=0)) >> 62:  # The draft's columns are signed.
+        raise UnsupportedError(f"a section of {largest:#x} bytes is too large to convert")
     choose, end, stored = _chooser(draft), 0, []
     for id in table.ids:
         choose(piece := draft.sections[id])
-        if piece.size >> 62:  # Offsets are added up in signed 64-bit columns.
-            raise UnsupportedError(f"section {piece.name!r} is too large: {piece.size:#x} bytes")
         if piece.is_kept and piece.kind not in ZERO_FILLED:
             piece.start, end = end, end + piece.size
             stored.append(id)
