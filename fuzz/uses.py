@@ -107,7 +107,7 @@ def _relocate(binary, random):
 
 
 _LONG = "long" * 50
-_EDITS = (
+EDITS = (
     lambda b, r: b.sections.add(".added", b"data", kind="data"),
     lambda b, r: b.symbols.add("added", section=_some(r, b.sections)),
     lambda b, r: b.imports.add("added", "added.dll"),
@@ -141,7 +141,7 @@ def edit(data):
     random = Random(crc32(data))
     for _ in range(3):
         document = bfdpy.open(data)
-        for binary, change in itertools.product(_binaries(document), random.sample(_EDITS, 3)):
+        for binary, change in itertools.product(_binaries(document), random.sample(EDITS, 3)):
             was_edited = binary.edited
             try:
                 change(binary, random)
