@@ -127,6 +127,10 @@ def test_containers_are_valid(container):
         )
         for each in [each for each in container.members if not each.binary]:
             container.remove(each)  # llvm-readobj stops at a member that is not an object.
+        if container.flavor == "bsd" and not container.symbol_index():
+            # LLVM knows this index only by Darwin's spelling of its name, which GNU's tools do not
+            # know. It skips it as a member, but takes the zeros of an empty one for COFF.
+            container.flavor = "darwin"
         data = container.to_bytes()
     assert readobj(data, "--file-headers").count("\nFormat: ") == len(list(container.binaries()))
 

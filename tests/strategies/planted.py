@@ -64,7 +64,7 @@ FAULTS = [
     ),
     Fault(
         "a stale symbol index in COFF relocations",
-        *("backends/pe/write_object.py", "self.numbering.of_symbols(symbols)", "symbols"),
+        *("backends/pe/write_object.py", "self._symbol_indices[symbols]", "symbols.copy()"),
         "order and coff",
     ),
     Fault(

@@ -16,6 +16,7 @@ from bfdpy.backends.pe.schemas import SECTION_HEADER
 from bfdpy.strategies.dialects import DIALECTS
 from bfdpy.strategies.oddities import made_odd
 from bfdpy.strategies.plan import RelocationPlan, SectionPlan, SymbolPlan
+from tests.strategies import planted
 from tests.strategies.oracles import readobj
 from tests.toolchain import run
 
@@ -91,6 +92,12 @@ def test_arguments_narrow(data):
 def test_wrong_arguments_are_refused_at_once(make):
     with pytest.raises(bfdpy.Error):
         make()
+
+
+def test_each_planted_fault_still_has_its_place():
+    for fault in planted.FAULTS:
+        text = (planted.ROOT / "bfdpy" / fault.file).read_text(encoding="utf-8")
+        assert text.count(fault.right) == 1, fault.name
 
 
 def test_examples_shrink():
