@@ -127,9 +127,10 @@ def test_containers_are_valid(container):
         )
         for each in [each for each in container.members if not each.binary]:
             container.remove(each)  # llvm-readobj stops at a member that is not an object.
-        if container.flavor == "bsd" and not container.symbol_index():
+        is_big = any(each.arch.byteorder == "big" for each in container.binaries())
+        if container.flavor == "bsd" and (is_big or not container.symbol_index()):
             # LLVM knows this index only by Darwin's spelling of its name, which GNU's tools do not
-            # know. It skips it as a member, but takes the zeros of an empty one for COFF.
+            # know. It skips it as a member, but takes one that starts with zeros for COFF.
             container.flavor = "darwin"
         data = container.to_bytes()
     assert readobj(data, "--file-headers").count("\nFormat: ") == len(list(container.binaries()))
