@@ -105,7 +105,7 @@ class Arguments:
         need_modules("ziglang")
         need_program("clang")
         need_program(*(command[0] for command in link_macho.PEERS.values()))
-        return []
+        return list(self.options.cpython.glob("libpython3*[0-9].a"))
 
     def load(self) -> list[object]:
         if not self.options.cle:

@@ -156,7 +156,7 @@ class Job:
 
     def by_symbol(self, column: Array, otherwise: Any) -> Array:
         """For each symbol, its section's cell of `column`."""
-        return np.append(column, otherwise)[np.maximum(self.symbols.section, -1)]
+        return np.append(column, [otherwise] * -PLACED).take(self.symbols.section)
 
     # Sections
 

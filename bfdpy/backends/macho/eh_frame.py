@@ -15,11 +15,8 @@ _OMIT, _FORMAT, _APPLICATION, _PCREL, _ABSPTR = 0xFF, 0x0F, 0x70, 0x10, 0x00
 _SIZES = {0x02: 2, 0x03: 4, 0x04: 8, 0x0A: 2, 0x0B: 4, 0x0C: 8}
 _WORD = 4
 
-
-class Pointer(NamedTuple):
-    offset: int
-    size: int
-    value: int
+Pointer = tuple[int, int, int]
+"""Its offset, its size and its value."""
 
 
 class _Encodings(NamedTuple):
@@ -50,7 +47,7 @@ class _Reader(Cursor):
             raise self.error("is no pointer encoding of fixed size", encoding)
         offset, value = self.position, self.number(size, signed=True)
         if encoding & _APPLICATION == _PCREL and value:
-            self.found.append(Pointer(offset, size, value))
+            self.found.append((offset, size, value))
 
 
 def relative_pointers(
@@ -71,9 +68,10 @@ def relative_pointers(
         if encodings is None:
             raise reader.error("an FDE has no CIE", back)
         reader.pointer(encodings.function)
-        reader.pointer(encodings.function & _FORMAT)  # The function's length.
-        if encodings.lsda != _OMIT and reader.uleb():
-            reader.pointer(encodings.lsda)
+        if encodings.lsda != _OMIT:
+            reader.pointer(encodings.function & _FORMAT)  # The function's length.
+            if reader.uleb():
+                reader.pointer(encodings.lsda)
     return reader.found
 
 

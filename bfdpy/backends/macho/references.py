@@ -182,25 +182,38 @@ def bare_pointers(file: "MachOFile") -> list[BarePointer]:
 
 def _candidates(file: "MachOFile") -> Iterator[BarePointer]:
     sections, size, order = file.section_table, file.schemas.pointer_size, file.arch.byteorder
-    starts, table = sections.records["addr"].tolist(), file.relocation_table
+    table = file.relocation_table
     found: list[tuple[int, int, int, bool, int]] = []
     for id, sectname in enumerate(sections.records["sectname"].tolist()):
         if sectname.rstrip(b"\0") == EH_FRAME.encode() and sections.is_listed(id):
-            data = Source(sections.data(id), file.source.name)
             relocated = set(table.array("offset")[table.array("section") == id].tolist())
-            for at, width, value in eh_frame.relative_pointers(data, size, order, relocated):
-                found.append((id, at, width, True, (starts[id] + at + value) % (1 << 64)))
+            for at, width, address in frame_pointers(file, id, relocated):
+                found.append((id, at, width, True, address))
     for id, entries in _indirect_parts(file):
         values = words(sections.data(id), size, order)[::size].tolist()
         for slot, (entry, value) in enumerate(zip(entries.tolist(), values, strict=False)):
             if entry == c.INDIRECT_SYMBOL_LOCAL and sections.entry_size[id] == size:
                 found.append((id, slot * size, size, False, value))
-    opened = _opened_places(file)
+    opened, starts = _opened_places(file), sections.records["addr"].tolist()
     targets = sections.opened_at(np.array([row[-1] for row in found], np.uint64)).tolist()
     for (id, at, width, is_relative, address), target in zip(found, targets, strict=True):
         if target != NO_ID and (id, at) not in opened:
             offset = (address - starts[target]) % (1 << 64)
             yield BarePointer(id, at, width, is_relative, target, offset)
+
+
+def frame_pointers(file: "MachOFile", id: int, relocated: Set[int]) -> list[tuple[int, int, int]]:
+    """The offset, the size and the target's address of those in an __eh_frame section."""
+    sections = file.section_table
+    data, start = Source(sections.data(id), file.source.name), int(sections.records["addr"][id])
+    found = eh_frame.relative_pointers(
+        data, file.schemas.pointer_size, file.arch.byteorder, relocated
+    )
+    return [
+        (at, size, (start + at + value) % (1 << 64))
+        for at, size, value in found
+        if at not in relocated
+    ]
 
 
 def _opened_places(file: "MachOFile") -> set[tuple[int, int]]:

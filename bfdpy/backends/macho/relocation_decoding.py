@@ -95,9 +95,9 @@ def wraps(file: "MachOFile", rows: Rows) -> Array:
     return found[field_size(rows.type_id[found]) == 4]  # type: ignore[no-any-return]
 
 
-def read_rows(file: "MachOFile", family: Family) -> tuple[Rows, Bases]:
+def read_rows(file: "MachOFile", family: Family, counts: list[int]) -> tuple[Rows, Bases]:
     """Addends are those of ADDEND records; the ones in the bytes are left to the caller."""
-    main, section = _all_records(file)
+    main, section = _all_records(file, counts)
     is_half = has_number(main.type_id, family.subtractor, family.addend, family.pair)
     if len(halves := is_half.nonzero()[0]):
         other = main.take(halves)
@@ -167,9 +167,8 @@ def _are_data(family: Family, records: Records) -> Array:
     return found
 
 
-def _all_records(file: "MachOFile") -> tuple[Records, Array]:
+def _all_records(file: "MachOFile", counts: list[int]) -> tuple[Records, Array]:
     headers, schema = file.section_table.records, file.schemas.relocation
-    counts = headers["nreloc"].tolist()
     if sum(counts) * layout(schema).size > file.source.size:
         raise file.source.error("is more than the file holds", 0, "nreloc", max(counts))
     tables = zip(headers["reloff"].tolist(), counts, strict=True)

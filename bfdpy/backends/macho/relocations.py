@@ -72,18 +72,23 @@ class MachORelocations(RelocationTable):
     pair = Constant(NONE)
     pair_value = Constant(0)
 
-    def __init__(self, file: "MachOFile") -> None:
+    def __init__(self, file: "MachOFile", *, with_debug: bool = True) -> None:
+        """Most belong to debug sections, which a linked image leaves out."""
         self.family = types.FAMILIES.get(file.header.cputype, types.UNKNOWN_FAMILY)
         self.edited_sections: set[int] = set()
-        if not np.count_nonzero(file.section_table.records["nreloc"]):
+        sections = file.section_table
+        counts = sections.records["nreloc"].tolist()
+        if not with_debug:
+            counts = [n * (sections.kind[id] != SectionKind.DEBUG) for id, n in enumerate(counts)]
+        if not any(counts):
             empty: dict[str, Any] = dict.fromkeys(Rows._fields, np.arange(0))
             super().__init__(file, **empty)  # So that they grow as arrays.
             return
-        rows, bases = read_rows(file, self.family)
+        rows, bases = read_rows(file, self.family, counts)
         columns: dict[str, Any] = rows._asdict() | {"offset": rows.offset.view(np.uint64)}
         howtos = np.empty(len(rows.offset), np.int64)
         super().__init__(file, len(howtos), howto=howtos, **columns)
-        data, positions = self._opened_bytes(rows)
+        data, positions = self._opened_bytes(rows, counts)
         howtos[:] = self._refined(rows, data, positions)
         at = self.in_place(rows.type_id).nonzero()[0]
         stored = self.read_addends(data, positions[at], rows.type_id[at], howtos[at])
@@ -117,9 +122,8 @@ class MachORelocations(RelocationTable):
     def rows(self, ids: Array | slice) -> Rows:
         return Rows(*(self.array(column)[ids].view(np.int64) for column in Rows._fields))
 
-    def _opened_bytes(self, rows: Rows) -> tuple[bytes, Array]:
-        sections = self.file.section_table
-        counts, source = sections.records["nreloc"].tolist(), self.file.source
+    def _opened_bytes(self, rows: Rows, counts: list[int]) -> tuple[bytes, Array]:
+        sections, source = self.file.section_table, self.file.source
         total = sum(compress(sections.records["size"].tolist(), counts))
         source.check(0, min(total, source.size + 1), "size of the sections with relocations")
         parts = [sections.opened_data(id) if count else b"" for id, count in enumerate(counts)]

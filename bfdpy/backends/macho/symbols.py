@@ -1,6 +1,7 @@
 """The symbol table: reading it, and the edits that objects and images share."""
 
 from collections.abc import Iterable, Sequence, Set
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -170,8 +171,9 @@ class MachOSymbols(SymbolTable):
         if LABEL.encode() not in self.strings.data:
             return np.zeros(0, np.int64)
         ids = ((self.records["n_type"] == c.N_SECT) & (self.opened_sections >= 0)).nonzero()[0]
-        names = self.strings.many(self.records["n_strx"][ids], "n_strx")
-        labels: Array = ids[np.array([name.startswith(LABEL) for name in names], bool)]
+        offsets = self.records["n_strx"][ids].tolist()
+        are_labels = map(self.strings.data.startswith, repeat(LABEL.encode()), offsets)
+        labels: Array = ids[np.fromiter(are_labels, bool, len(ids))]
         return labels
 
     @stored

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bfdpy.backends.macho.file import MachOFile
-from bfdpy.backends.macho.references import bare_pointers
+from bfdpy.backends.macho.references import frame_pointers
 from bfdpy.codec.arrays import Array, Buffer, groups
 from bfdpy.codec.schema import layout
 from bfdpy.convert.compact_unwind import ENTRY
@@ -50,13 +49,14 @@ def admit_frames(job: Job, objects: Objects, dwarf_mode: int) -> Entries:
     lengths = {file: entries.length[rows].tolist() for file, rows in groups(sections.file[homes])}
     is_all_compact = np.ones(len(job.objects), np.bool_)
     is_all_compact[sections.file[_deferring(job, dwarf_mode)]] = False
-    for id in (sections.name == _DWARF).nonzero()[0].tolist():
-        file = sections.file[id]
-        if is_all_compact[file] and _fde_lengths(sections.contents([id])[0]) == lengths.get(file):
+    ids = (sections.name == _DWARF).nonzero()[0]
+    for id, file in zip(ids.tolist(), sections.file[ids].tolist(), strict=True):
+        may_repeat = is_all_compact[file] and file in lengths
+        if may_repeat and _fde_lengths(sections.contents([id])[0]) == lengths[file]:
             sections.live[id] = False  # It only repeats the compact entries, one for one.
-        else:
-            sections.name[id] = eh_frame.NAME
-            _relocate_pointers(job, objects.files[file], objects.first_sections[file])
+    ids = ids[sections.live[ids]]
+    sections.name[ids] = eh_frame.NAME
+    _relocate_pointers(job, objects, ids.tolist())
     sections.live[sections.name == _COMPACT] = False
     return entries
 
@@ -109,27 +109,33 @@ def _compact_entries(job: Job) -> Entries:
 
 def _fde_lengths(data: Buffer) -> list[int]:
     """Of the functions, if addresses take 8 bytes as they do from Apple's assemblers."""
-    cells, at, lengths = np.frombuffer(data, "<u4", len(data) // _WORD).tolist(), 0, []
-    while at + _PC_RANGE < len(cells) and cells[at]:
+    cells = np.frombuffer(data, "<u4", len(data) // _WORD).astype(np.uint32).data
+    at, end, lengths = 0, len(cells) - _PC_RANGE, []
+    while at < end and (size := cells[at]):
         if cells[at + 1]:
             lengths.append(cells[at + _PC_RANGE])
-        at += 1 + cells[at] // _WORD
+        at += 1 + size // _WORD
     return lengths
 
 
-def _relocate_pointers(job: Job, file: MachOFile, first: int) -> None:
-    pointers = [each for each in bare_pointers(file) if each.is_relative]
-    if not pointers:
-        return
-    homes, at, widths, _, targets, offsets = np.array(pointers, np.uint64).view(np.int64).T
+def _relocate_pointers(job: Job, objects: Objects, ids: list[int]) -> None:
+    """Give a relocation to each pointer in those sections that the assembler has worked out."""
+    sections, table, parts = job.sections, job.relocations, [np.zeros((5, 0), np.int64)]
+    rows = are_among(table.section, np.array(ids, np.int64)).nonzero()[0]
+    relocated = {id: table.offset[rows[at]].tolist() for id, at in groups(table.section[rows])}
+    for id in ids:
+        file, own_id = objects.files[sections.file[id]], int(sections.native_id[id])
+        found = frame_pointers(file, own_id, set(relocated.get(id, ())))
+        at, widths, addresses = np.array(found, np.uint64).reshape(-1, 3).T
+        targets = file.section_table.opened_at(addresses)
+        offsets = addresses - file.section_table.records["addr"][targets]
+        columns = (np.full(len(at), id), at, widths, targets + (id - own_id), offsets)
+        parts.append(np.stack(columns, dtype=np.int64, casting="unsafe")[:, targets != NO_ID])
+    homes, at, widths, targets, offsets = np.concatenate(parts, axis=1)
     index = job.arch.howto_index
-    job.relocations.append(
-        len(at),
-        section=homes + first,
-        offset=at,
-        symbol=labels(job, targets + first, offsets),
-        howto=np.where(widths == _WORD, index["pcrel32"], index["pcrel64"]),
-    )
+    howtos = np.where(widths == _WORD, index["pcrel32"], index["pcrel64"])
+    symbols = labels(job, targets, offsets)
+    table.append(len(at), section=homes, offset=at, symbol=symbols, howto=howtos)
 
 
 def choose_frames(job: Job, compact: Entries, dwarf_mode: int) -> Entries:

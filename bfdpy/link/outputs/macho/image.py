@@ -7,6 +7,8 @@ import numpy as np
 from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho import section_kinds as kinds
 from bfdpy.backends.macho.commands import LoadCommand, total_size
+from bfdpy.backends.macho.file import MachOFile
+from bfdpy.backends.macho.relocations import MachORelocations
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import layout
 from bfdpy.link import contents, diagnostics, liveness, relax
@@ -74,6 +76,9 @@ class MachOImage(MachOOutput, ImageOutput):
         return self._asked_for
 
     def input_relocations(self, files: Sequence[NativeFile]) -> tuple[Sequence[Table], list[int]]:
+        for file in files:
+            if isinstance(file, MachOFile):
+                file.relocation_table = MachORelocations(file, with_debug=False)
         tables, counts = super().input_relocations(files)
         self._relocation_types += [
             (table.array("section").astype(np.int32), table.array("type_id").astype(np.uint8))

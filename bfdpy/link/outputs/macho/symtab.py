@@ -18,7 +18,7 @@ EXECUTE_HEADER = "__mh_execute_header"
 _LABELS = ("l", "L", "$", "section$", "segment$")
 _KEPT_BITS = c.REFERENCED_DYNAMICALLY | c.N_ALT_ENTRY
 _ORDINAL_MASK = 0xFF
-_NO_NAMES = frozenset({SymbolKind.SECTION, SymbolKind.DEBUG, SymbolKind.FILE})
+_NAMING = frozenset(SymbolKind) - {SymbolKind.SECTION, SymbolKind.DEBUG, SymbolKind.FILE}
 
 
 def _names(job: Job, among: Array) -> Array:
@@ -30,7 +30,7 @@ def _names(job: Job, among: Array) -> Array:
     ids = (among & ~is_global).nonzero()[0]
     ids = ids[symbols.name[ids].astype(np.bool_)]
     ids = ids[symbols.binding[ids] == Binding.LOCAL]
-    is_name[ids] = [kind not in _NO_NAMES for kind in symbols.kind[ids].tolist()]
+    is_name[ids] = list(map(_NAMING.__contains__, symbols.kind[ids].tolist()))
     return is_name.nonzero()[0]
 
 
