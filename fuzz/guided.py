@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from random import Random
 
 import atheris
@@ -18,10 +19,16 @@ with atheris.instrument_imports(include=["bfdpy"]):
 
 from fuzz.mutations import change_text, change_word
 from fuzz.seeds import seed_folder
-from fuzz.trial import CPU_SECONDS, Trials, parser
+from fuzz.trial import CPU_SECONDS, Trials, cap_memory, parser
 
 _SLOWDOWN = 5
 """Instrumented loops take about this much longer."""
+_MEMORY_PER_INPUT = 800 * 10**6
+"""What 1 GB leaves a plain process. The fuzzer's own memory keeps growing, so it cannot count."""
+
+
+def _address_space():
+    return int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def main():
@@ -37,6 +44,7 @@ def main():
         return change(data, random)[:largest]
 
     def attempt(data):
+        cap_memory(_address_space() + _MEMORY_PER_INPUT)
         trials(data)
         if trials.seconds >= arguments.seconds:  # libFuzzer never returns.
             print(trials.summary(), flush=True)
@@ -44,7 +52,8 @@ def main():
 
     corpus = work / "corpus" / family
     corpus.mkdir(parents=True, exist_ok=True)
-    flags = ["-verbosity=0", "-print_funcs=0", f"-artifact_prefix={work}/findings/"]
+    flags = ["-verbosity=0", "-print_funcs=0", "-rss_limit_mb=0"]
+    flags.append(f"-artifact_prefix={work}/findings/")
     folders = [str(corpus), str(seed_folder(work, family))]
     atheris.Setup([sys.argv[0], *flags, *folders], attempt, custom_mutator=mutate)
     atheris.Fuzz()

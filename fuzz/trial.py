@@ -27,6 +27,10 @@ def _interrupt(*_):
     raise TooSlow
 
 
+def cap_memory(most):
+    resource.setrlimit(resource.RLIMIT_AS, (most, resource.getrlimit(resource.RLIMIT_AS)[1]))
+
+
 def parser(description):
     made = argparse.ArgumentParser(description=description)
     made.add_argument("work", type=Path, help="a folder for seeds and findings")
@@ -49,7 +53,7 @@ class Trials:
         self._import_everything()
         warnings.simplefilter("error", RuntimeWarning)  # numpy's overflows.
         signal.signal(signal.SIGPROF, _interrupt)
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+        cap_memory(MEMORY_BYTES)
 
     def _import_everything(self):
         """So that no input is charged for it."""

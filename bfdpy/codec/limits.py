@@ -18,7 +18,7 @@ class Limits:
 
     expanded_bytes: int = 64 << 20
     """Decompressed data, or padding and zero-fill that has to be written out."""
-    memory_bytes: int = 256 << 20
+    memory_bytes: int = 128 << 20
     """A loaded image with its bss, or the zeros that one call asks for."""
     name_bytes: int = 16 << 20
     """The names of one table, which can share bytes in the file, and a run of demangled ones."""

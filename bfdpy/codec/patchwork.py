@@ -1,13 +1,14 @@
 """A file in the making: new bytes laid over spans that still live in their source."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from bfdpy.codec.arrays import Buffer, align_up
 from bfdpy.codec.source import Source
 
 _CHUNK = 1 << 18  # Small enough to stay in the CPU's cache between reading and writing.
+_ZEROS = memoryview(bytes(_CHUNK))
 
 
 class _Piece(NamedTuple):
@@ -70,12 +71,10 @@ class Patchwork:
             self.size = size
 
     def read(self, offset: int, size: int) -> bytes:
-        return b"".join([_bytes_of(*piece) for piece in self._cut(offset, size)])
+        return b"".join(_chunks(self._cut(offset, size)))
 
     def chunks(self) -> Iterator[Buffer]:
-        for source, offset, size in self._pieces:
-            for at in range(0, size, _CHUNK):
-                yield _bytes_of(source, offset + at, min(_CHUNK, size - at))
+        return _chunks(self._pieces)
 
     def sources(self) -> set[Source]:
         return {piece.source for piece in self._pieces if piece.source}
@@ -122,5 +121,8 @@ class Patchwork:
         return index + 1
 
 
-def _bytes_of(source: Source | None, offset: int, size: int) -> Buffer:
-    return bytes(size) if source is None else source.view(offset, size, "contents")
+def _chunks(pieces: Iterable[_Piece]) -> Iterator[Buffer]:
+    for source, offset, size in pieces:
+        for at in range(0, size, _CHUNK):
+            part = min(_CHUNK, size - at)
+            yield _ZEROS[:part] if source is None else source.view(offset + at, part, "contents")

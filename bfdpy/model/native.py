@@ -208,6 +208,8 @@ class NativeFile:
 
     def touch(self) -> None:
         """Called just before any edit. It may still refuse."""
+        if not self.edited and self.kind == FileKind.OBJECT:
+            removal.prepare_tables(self)  # One edit can reach them all.
         self.edited = True
 
     @lazy

@@ -29,7 +29,7 @@ def sample(format):
     leader = binary.symbols.add("a_long_global_name", section=home, size=8)
     home.relocations.add(0, leader, "abs64")
     if format == "coff":
-        binary.groups.add(leader, [home])
+        binary.groups.add(leader, [home, binary.sections[debug]])
     return binary.to_bytes()
 
 
@@ -54,6 +54,7 @@ def with_field(data, field, value):
         ("coff", "NumberOfLinenumbers"),
         ("coff", "VirtualAddress"),
         ("coff", "SymbolTableIndex"),
+        ("coff", "SectionNumber"),  # An auxiliary record has its COMDAT parent there.
         ("macho", "n_strx"),
         ("macho", "stroff"),
     ],
@@ -104,6 +105,20 @@ def test_rebasing_copies_zeros_only_into_its_result():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2.5 * size
+
+
+def test_a_gap_is_held_once():
+    gap = 8 << 20
+    spans = [
+        {"p_type": bombs.elf.PT_LOAD, "p_filesz": 8, "p_memsz": 8, "p_paddr": at} for at in (0, gap)
+    ]
+    binary = bfdpy.open(bombs.elf_file(b"", segments=spans))
+    bfdpy.convert(binary, "raw")
+    tracemalloc.start()
+    assert bfdpy.convert(binary, "raw").source.size > gap
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * gap
 
 
 def test_a_coff_variable_may_be_named_as_its_section():

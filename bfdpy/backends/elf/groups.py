@@ -101,7 +101,6 @@ class ElfGroups(GroupTable):
         self.file.section_table.drop([self.home[id]])
 
     def dissolve(self, home: int) -> None:
-        self.prepare_columns()  # Damage must show before anything has changed.
         table = self.file.section_table
         for id in list(self.where("home", home)):
             for member in list(table.where("group", id)):

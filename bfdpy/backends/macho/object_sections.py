@@ -34,7 +34,6 @@ class ObjectSections(MachOSections):
     def set_name(self, id: int, name: str) -> None:
         symbols = self.file.symbol_table
         self._check_editable()
-        symbols.prepare_columns()  # Damage must show before anything has changed.
         super().set_name(id, name)
         for stand_in in symbols.stand_ins(id):
             symbols.put(stand_in, name=self.name[id])

@@ -156,7 +156,6 @@ class CoffGroups(GroupTable):
 
     def _mark(self, marks: list[_Mark]) -> None:
         sections, symbols = self.file.section_table, self.file.symbol_table
-        sections.prepare_columns()  # Damage must show before anything has changed.
         definitions = symbols.for_sections([mark.section for mark in marks])
         for (section, group, selection, parent), id in zip(marks, definitions, strict=True):
             symbols.put(id, aux=_with_selection(symbols.aux[id], selection, parent))
