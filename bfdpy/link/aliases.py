@@ -30,8 +30,7 @@ def redirect(job: Job, meanings: Mapping[str, int]) -> None:
     ids = np.arange(job.symbols.count)
     ids[[job.globals[name] for name in meanings]] = list(meanings.values())
     job.globals.update(meanings)
-    for table in (job.relocations, *job.unloaded_relocations):
-        table.symbol = ids[table.symbol]
+    job.redirect(ids)
 
 
 def refuse_lost(job: Job, alternates: Mapping[str, str]) -> None:

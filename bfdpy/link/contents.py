@@ -9,6 +9,7 @@ from bfdpy.errors import RelocationError
 from bfdpy.link.diagnostics import describe_site
 from bfdpy.link.job import Job
 from bfdpy.link.layout import OutputSection
+from bfdpy.link.liveness import unloaded_relocations
 from bfdpy.link.slots import SLOT_TERMS
 from bfdpy.link.tables import Relocations
 from bfdpy.model.demangle import demangle
@@ -43,8 +44,10 @@ def write_sections(job: Job, image: bytearray, origins: Mapping[str, int]) -> No
             )
             _copy(job, output, memoryview(image), positions[output.members])
     terms = _Terms(job, origins, positions)
-    for table in (job.relocations, *job.unloaded_relocations):
-        terms.apply(image, table.where(positions[table.section] != NO_ID))
+    is_placed = positions != NO_ID
+    terms.apply(image, job.relocations.where(is_placed[job.relocations.section]))
+    for table in unloaded_relocations(job, is_placed):
+        terms.apply(image, table)
     job.check()
 
 

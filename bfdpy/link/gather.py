@@ -1,15 +1,18 @@
 """Joins the objects' tables into the job's, in which ids count across all of them."""
 
+import weakref
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise, starmap
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from bfdpy.codec.arrays import Array
 from bfdpy.link.job import Group, Job
-from bfdpy.link.outputs import Output
+from bfdpy.link.outputs import Output, Wanted
 from bfdpy.link.selection import Chosen
 from bfdpy.link.tables import NO_SYMBOL, Relocations, Sections, Symbols
+from bfdpy.link.unloaded import Unloaded
 from bfdpy.model.kinds import (
     ABSOLUTE,
     COMMON,
@@ -162,30 +165,50 @@ def _gather_groups(job: Job, output: Output, first_symbols: Array) -> None:
 def _gather_relocations(
     job: Job, output: Output, first_sections: Array, first_symbols: Array
 ) -> None:
-    sections = job.sections
-    is_loaded = sections.having(SectionFlag.ALLOC)
-    is_wanted = sections.live & ~is_loaded
-    if job.options.strip:
-        is_wanted &= sections.kind != SectionKind.DEBUG
-    loaded, job.unloaded_relocations = [Relocations()], []
     files = [each.binary.native for each in job.objects]
-    for batch in _batches(files):
-        inputs, counts = output.input_relocations(files[batch])
+    relocated = [file.relocated_sections() for file in files]
+    ids = np.fromiter(chain.from_iterable(relocated), np.int64)
+    ids += first_sections[:-1].repeat(list(map(len, relocated)))
+    is_loaded = job.sections.having(SectionFlag.ALLOC)[ids]
+    # The job holds this reader, so a strong reference back would keep them both alive.
+    reader = RelocationReader(files, first_sections, first_symbols, weakref.proxy(output))
+    job.relocations = Relocations.concatenated([Relocations(), *reader.read(ids[is_loaded])])
+    job.unloaded = Unloaded(ids[~is_loaded], reader.read)
+
+
+class RelocationReader(NamedTuple):
+    files: list[NativeFile]
+    first_sections: Array
+    first_symbols: Array
+    output: Output
+
+    def read(self, sections: Array) -> Iterator[Relocations]:
+        """Those of the sections with these ids, which are in the order of their files."""
+        owners = self.first_sections.searchsorted(sections, "right") - 1
+        own_ids = sections - self.first_sections[owners]
+        wanted: dict[int, set[int]] = {}
+        for owner, id in zip(owners.tolist(), own_ids.tolist(), strict=True):
+            wanted.setdefault(owner, set()).add(id)
+        is_wanted = np.zeros(self.first_sections[-1], np.bool_)
+        is_wanted[sections] = True
+        for batch in self._batches(list(wanted)):
+            table = self._table(batch, {self.files[each]: wanted[each] for each in batch})
+            yield table.where(is_wanted[table.section])
+
+    def _batches(self, owners: list[int]) -> Iterator[list[int]]:
+        ends = np.cumsum([self.files[each].source.size for each in owners])
+        cuts = np.diff(ends // _BATCH).nonzero()[0] + 1
+        return filter(None, (owners[a:b] for a, b in pairwise([0, *cuts.tolist(), len(owners)])))
+
+    def _table(self, owners: list[int], wanted: Wanted) -> Relocations:
+        inputs, counts = self.output.input_relocations(wanted)
         cells = _numbers(inputs, *Relocations.defaults)
-        cells["section"] = cells["section"] + first_sections[batch].repeat(counts)
-        firsts = first_symbols[batch].repeat(counts)
+        cells["section"] = cells["section"] + self.first_sections[owners].repeat(counts)
+        cells["addend"] = cells["addend"].copy()
+        firsts = self.first_symbols[owners].repeat(counts)
         if (cells["subtrahend"] == NO_ID).all():  # It is then a column that takes no memory.
             del cells["subtrahend"]
         for column in cells.keys() & {"symbol", "subtrahend"}:
             is_absent, cells[column] = cells[column] == NO_ID, cells[column] + firsts
             cells[column][is_absent] = NO_SYMBOL
-        for is_kept, tables in ((is_loaded, loaded), (is_wanted, job.unloaded_relocations)):
-            if count := int(np.count_nonzero(rows := is_kept[cells["section"]])):
-                tables.append(Relocations(count, **{n: c[rows] for n, c in cells.items()}))
-    job.relocations = Relocations.concatenated(loaded)
-
-
-def _batches(files: Sequence[NativeFile]) -> Iterator[slice]:
-    ends = np.cumsum([file.source.size for file in files])
-    cuts = np.diff(ends // _BATCH).nonzero()[0] + 1
-    return starmap(slice, pairwise([0, *cuts.tolist(), len(files)]))
+        return Relocations(len(firsts), **cells)

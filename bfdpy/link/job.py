@@ -14,6 +14,7 @@ from bfdpy.errors import LinkError
 from bfdpy.link.layout import OutputSection, Segment
 from bfdpy.link.options import Input, Options
 from bfdpy.link.tables import PLACED, Relocations, Sections, Symbols
+from bfdpy.link.unloaded import Unloaded
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import (
     NO_ID,
@@ -76,8 +77,7 @@ class Job:
         self.symbols = Symbols()
         self.relocations = Relocations()
         """Those of loaded sections."""
-        self.unloaded_relocations: list[Relocations] = []
-        """The others, in batches. Debug data has most of a job's, and few passes need them."""
+        self.unloaded = Unloaded(np.arange(0), lambda _: ())
         self.globals: dict[str, int] = {}
         """The symbol that each name means. Relocations refer to no other global symbols."""
         self.imports: dict[str, Library] = {}
@@ -170,6 +170,21 @@ class Job:
         return next((output for output in self.outputs if output.name == name), None)
 
     # Relocations
+
+    def change_relocations(self, change: Callable[[Relocations], None]) -> None:
+        """All of them. It is called again later, so it must not depend on the job's state."""
+        change(self.relocations)
+        self.unloaded.changes.append(change)
+
+    def redirect(self, meanings: Array) -> None:
+        """Make each reference to a symbol one to that symbol's cell."""
+
+        def change(table: Relocations) -> None:
+            table.symbol = meanings[table.symbol]
+            if table.subtrahend.any():
+                table.subtrahend = meanings[table.subtrahend]
+
+        self.change_relocations(change)
 
     def is_kind(self, kinds: Iterable[str]) -> Array:
         """Which of `relocations` are of those kinds."""

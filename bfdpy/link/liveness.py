@@ -1,11 +1,12 @@
 """Which sections stay."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from bfdpy.codec.arrays import Array
 from bfdpy.link.job import Job
+from bfdpy.link.tables import Relocations
 from bfdpy.model.kinds import NO_ID, SectionFlag, SectionKind
 
 _ALWAYS_KEPT = (SectionKind.INIT_ARRAY, SectionKind.FINI_ARRAY, SectionKind.NOTE)
@@ -71,11 +72,13 @@ def sweep(job: Job) -> None:
     sections, relocations = job.sections, job.relocations
     sections.live &= np.append(sections.live, True)[sections.owner]
     job.relocations = relocations.where(sections.live[relocations.section])
-    job.unloaded_relocations = [
-        batch.where(sections.live[batch.section]) for batch in job.unloaded_relocations
-    ]
-    for table in (job.relocations, *job.unloaded_relocations):
+    _check_places(job, job.relocations.section, job.relocations.offset)
+
+
+def unloaded_relocations(job: Job, is_wanted: Array) -> Iterator[Relocations]:
+    for table in job.unloaded.batches(is_wanted):
         _check_places(job, table.section, table.offset)
+        yield table
 
 
 def _check_places(job: Job, ids: Array, offsets: Array) -> None:

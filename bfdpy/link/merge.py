@@ -30,7 +30,7 @@ def merge_constants(job: Job) -> None:
     ]
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     order = np.argsort(columns[0], kind="stable")
-    Moves(job, *(column[order] for column in columns)).move_symbols()
+    Moves(job, *(column[order] for column in columns)).move_symbols(job)
     sections.live[ids] = False
 
 
@@ -39,8 +39,7 @@ def _mergeable(job: Job) -> Array:
     sections, symbols, relocations = job.sections, job.symbols, job.relocations
     is_fit = sections.live & sections.having(SectionFlag.MERGE) & (sections.size > 0)
     is_fit &= (sections.entry_size > 0) & (sections.size % sections.entry_size.clip(1) == 0)
-    for table in (relocations, *job.unloaded_relocations):
-        is_fit[table.section] = False
+    is_fit[relocations.section] = is_fit[job.unloaded.sections] = False
     # A PC-relative addend also holds the distance to the end of the instruction.
     rows = (job.is_kind(job.kinds_using("P")) & (job.cpu.counts_from_field_end)).nonzero()[0]
     targets = relocations.symbol[rows]

@@ -17,7 +17,6 @@ class Moves:
     def __init__(
         self, job: Job, sections: Array, offsets: Array, new_sections: Array, new_offsets: Array
     ) -> None:
-        self.job = job
         self.new_sections, self.shifts = new_sections, new_offsets - offsets
         self.is_moved = np.zeros(job.sections.count, np.bool_)
         self.is_moved[sections] = True
@@ -31,17 +30,17 @@ class Moves:
         pieces = _last_not_above(self.keys, keys)
         return self.new_sections[pieces], offsets + self.shifts[pieces]
 
-    def move_relocations(self) -> None:
+    def move_relocations(self, job: Job) -> None:
         """Those that patch the pieces."""
-        table = self.job.relocations
+        table = job.relocations
         rows = self.is_moved[table.section].nonzero()[0]
         table.section[rows], table.offset[rows] = self.locate(
             table.section[rows], table.offset[rows]
         )
 
-    def move_symbols(self) -> None:
+    def move_symbols(self, job: Job) -> None:
         """Against a section's own symbol, it is the addend that says which piece is meant."""
-        job, symbols = self.job, self.job.symbols
+        symbols = job.symbols
         ids = job.by_symbol(self.is_moved, False).nonzero()[0]
         is_section = symbols.kind[ids] == SymbolKind.SECTION
         homes = np.bincount(self.new_sections).nonzero()[0]
@@ -49,17 +48,17 @@ class Moves:
         anchors[homes] = job.anchors(homes)
         is_anchor = np.zeros(symbols.count, np.bool_)
         is_anchor[ids[is_section]] = True
-        for table in (job.relocations, *job.unloaded_relocations):
-            self._retarget(table, is_anchor[table.symbol].nonzero()[0], anchors)
-        symbols.section[ids], symbols.offset[ids] = self.locate(
-            symbols.section[ids], symbols.offset[ids]
-        )
+        sections, offsets = symbols.section.copy(), symbols.offset.copy()
 
-    def _retarget(self, table: Relocations, rows: Array, anchors: Array) -> None:
-        symbols, ids = self.job.symbols, table.symbol[rows]
-        offsets = symbols.offset[ids] + table.addend[rows]
-        homes, table.addend[rows] = self.locate(symbols.section[ids], offsets)
-        table.symbol[rows] = anchors[homes]
+        def retarget(table: Relocations) -> None:
+            rows = is_anchor[table.symbol].nonzero()[0]
+            old = table.symbol[rows]
+            places = offsets[old] + table.addend[rows]
+            homes, table.addend[rows] = self.locate(sections[old], places)
+            table.symbol[rows] = anchors[homes]
+
+        job.change_relocations(retarget)
+        symbols.section[ids], symbols.offset[ids] = self.locate(sections[ids], offsets[ids])
 
 
 def _last_not_above(rising: Array, keys: Array) -> Array:
@@ -87,6 +86,6 @@ def split(job: Job, parents: Array, offsets: Array) -> Moves:
     cells["alignment"] = np.gcd(cells["alignment"], offsets)
     pieces = sections.append(len(parents), **cells)
     moves = Moves(job, parents, offsets, pieces, np.zeros_like(offsets))
-    moves.move_relocations()
+    moves.move_relocations(job)
     sections.size[parents] = 0
     return moves

@@ -81,8 +81,8 @@ def trim_alignment(job: Job) -> None:
     ids = (job.by_symbol(moves.is_moved, False) & (symbols.size > 0)).nonzero()[0]
     _, ends = moves.locate(symbols.section[ids], symbols.offset[ids] + symbols.size[ids])
     job.relocations = table.where(~job.is_kind(["align"]))
-    moves.move_relocations()
-    moves.move_symbols()
+    moves.move_relocations(job)
+    moves.move_symbols(job)
     symbols.size[ids] = ends - symbols.offset[ids]
     for id, data in contents.items():
         sections.set_contents(id, data)

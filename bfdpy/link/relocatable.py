@@ -39,7 +39,8 @@ def combine(job: Job, output: Output) -> Binary:
     binary = output.new_object()
     file = binary.native
     homes = _add_sections(job, file)
-    table = Relocations.concatenated([job.relocations, *job.unloaded_relocations])
+    unloaded = liveness.unloaded_relocations(job, job.sections.live)
+    table = Relocations.concatenated([job.relocations, *unloaded])
     new_ids, distances = _add_symbols(job, file, homes, table)
     _add_relocations(job, file, homes, table, new_ids, distances)
     _add_groups(job, file, homes, new_ids)

@@ -124,10 +124,7 @@ def _strengths(job: Job, ids: Array) -> Array:
 def _redirect(job: Job, ids: Array, winners: Array) -> None:
     meaning = np.arange(job.symbols.count)
     meaning[ids] = winners
-    for table in (job.relocations, *job.unloaded_relocations):
-        table.symbol = meaning[table.symbol]
-        if table.subtrahend.any():
-            table.subtrahend = meaning[table.subtrahend]
+    job.redirect(meaning)
     job.groups = [group._replace(symbol=int(meaning[group.symbol])) for group in job.groups]
 
 

@@ -4,7 +4,7 @@ Every default describes a file that lacks the feature, and refuses to edit it.
 """
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import TYPE_CHECKING
 
 from bfdpy.arch import Arch
@@ -57,6 +57,14 @@ class NativeFile:
     @lazy
     def relocation_table(self) -> RelocationTable:
         return RelocationTable(self)
+
+    def relocated_sections(self) -> list[int]:
+        """The sections that have relocations, in the file as opened."""
+        return sorted(set(self.relocation_table.section))
+
+    def relocations_of(self, sections: Set[int]) -> RelocationTable:
+        """A table to read, with those sections' relocations as opened, and perhaps others."""
+        return self.relocation_table
 
     @lazy
     def group_table(self) -> GroupTable:

@@ -3,7 +3,7 @@
 A link reads hundreds of objects with a few rows each. Ids in the cells stay those of their file.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from itertools import accumulate, chain
 
 import numpy as np
@@ -46,9 +46,9 @@ class CombinedSymbols(ElfSymbols):
         Table.__init__(self, files[0], len(records), records=records, name=names)
 
 
-def combined_relocations(files: Sequence[ElfFile]) -> ElfRelocations | None:
+def combined_relocations(files: Mapping[ElfFile, Set[int]]) -> ElfRelocations | None:
     """None if any has addends in its sections' bytes, which only its own table can find."""
     for file in files:
         if not _MAY_BE_IN_PLACE.isdisjoint(file.opened.section_types):
             return None
-    return ElfRelocations(*files)
+    return ElfRelocations(files)

@@ -1,5 +1,6 @@
 """An ELF file: `binary.native`."""
 
+from collections.abc import Set
 from typing import TYPE_CHECKING
 
 from bfdpy.backends.elf import constants as elf
@@ -12,6 +13,7 @@ from bfdpy.backends.elf.groups import ElfGroups
 from bfdpy.backends.elf.headers import Headers
 from bfdpy.backends.elf.imports import ElfImports
 from bfdpy.backends.elf.machines import arch_of
+from bfdpy.backends.elf.relocation_sections import find_targets
 from bfdpy.backends.elf.relocations import ElfRelocations
 from bfdpy.backends.elf.sections import ElfSections
 from bfdpy.backends.elf.segments import LARGEST_TABLE, ElfSegments, ProgramHeaders
@@ -96,7 +98,17 @@ class ElfFile(NativeFile):
 
     @lazy
     def relocation_table(self) -> ElfRelocations:
-        return ElfRelocations(self)
+        return ElfRelocations({self: None})
+
+    @lazy
+    def relocation_targets(self) -> dict[int, int]:
+        return find_targets(self.opened, self.is_object)
+
+    def relocated_sections(self) -> list[int]:
+        return list(self.relocation_targets.values())
+
+    def relocations_of(self, sections: Set[int]) -> ElfRelocations:
+        return ElfRelocations({self: sections})
 
     @lazy
     def group_table(self) -> ElfGroups:

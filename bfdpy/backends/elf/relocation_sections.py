@@ -1,6 +1,6 @@
 """Finding a file's link-time relocations, which may be in sections of three forms."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from itertools import groupby
 
 import numpy as np
@@ -13,29 +13,34 @@ from bfdpy.codec.arrays import Array, joined
 from bfdpy.codec.schema import layout
 
 
+def find_targets(opened: Headers, is_object: bool) -> dict[int, int]:
+    """By relocation section, the section that it patches."""
+    rows = opened.sections
+    infos = rows["sh_info"].tolist()
+    targets = {
+        id: infos[id]
+        for id, sh_type in enumerate(opened.section_types)
+        if sh_type in elf.RELOCATION_SECTIONS and infos[id]
+    }
+    if not is_object:  # The loaded ones are an image's fixups.
+        targets = {id: targets[id] for id in targets if not rows["sh_flags"][id] & elf.SHF_ALLOC}
+    if max(targets.values(), default=-1) >= len(rows):
+        opened.check_indices(np.array(list(targets.values())), len(rows), "sh_info")
+    opened.check_total_size(list(targets))
+    return targets
+
+
 class RelocationSections:
-    def __init__(self, opened: Headers, is_object: bool) -> None:
-        rows = opened.sections
-        infos = rows["sh_info"].tolist()
-        self.ids = [
-            id
-            for id, sh_type in enumerate(opened.section_types)
-            if sh_type in elf.RELOCATION_SECTIONS and infos[id]
-        ]
-        if not is_object:  # The loaded ones are an image's fixups.
-            self.ids = [id for id in self.ids if not rows["sh_flags"][id] & elf.SHF_ALLOC]
-        self.targets = [infos[id] for id in self.ids]
-        """The section that each one patches."""
+    def __init__(self, opened: Headers, targets: dict[int, int], wanted: Set[int] | None) -> None:
+        self.ids = [id for id in targets if wanted is None or targets[id] in wanted]
+        self.targets = [targets[id] for id in self.ids]
         self.counts: list[int] = []
         self.explicit: dict[int, bool] = {}
         """Whether each one holds the addends."""
         self.parts: list[Array | Records] = []
         """Neighbours of one form make one part: most have only a few rows."""
-        opened.check_total_size(self.ids)
         for sh_type, run in groupby(self.ids, opened.section_types.__getitem__):
             self._read(opened, sh_type, run)
-        if self.ids and max(self.targets) >= len(rows):
-            opened.check_indices(np.array(self.targets), len(rows), "sh_info")
 
     def _read(self, opened: Headers, sh_type: int, ids: Iterable[int]) -> None:
         offsets, sizes = opened.section_offsets, opened.section_sizes

@@ -1,6 +1,6 @@
 """Link-time relocations: those of every relocation section, in one table."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -28,10 +28,16 @@ class ElfRelocations(RelocationTable):
     file: "ElfFile"
     native_columns = ("further_types",)
 
-    def __init__(self, *files: "ElfFile") -> None:
-        """A linker reads many objects as one. Ids in the cells then stay those of their file."""
-        file = files[0]
-        found = [RelocationSections(each.opened, each.is_object) for each in files]
+    def __init__(self, files: Mapping["ElfFile", Set[int] | None]) -> None:
+        """By file, the sections to read for, or None for all.
+
+        A linker reads many objects as one. Ids in the cells then stay those of their file.
+        """
+        file = next(iter(files))
+        found = [
+            RelocationSections(each.opened, each.relocation_targets, wanted)
+            for each, wanted in files.items()
+        ]
         self._homes, self.explicit = found[0].ids, found[0].explicit
         self._counts = [count for each in found for count in each.counts]
         self.file_counts = [sum(each.counts) for each in found]

@@ -1,6 +1,7 @@
 """One Mach-O file. This is what `binary.native` gives."""
 
 import os
+from collections.abc import Set
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,12 @@ class MachOFile(OpenedFile):
     @lazy
     def relocation_table(self) -> MachORelocations:
         return MachORelocations(self)
+
+    def relocated_sections(self) -> list[int]:
+        return [id for id, count in enumerate(self.section_table.records["nreloc"]) if count]
+
+    def relocations_of(self, sections: Set[int]) -> MachORelocations:
+        return MachORelocations(self, sections)
 
     @lazy
     def segment_table(self) -> MachOSegments:

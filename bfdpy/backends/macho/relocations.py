@@ -1,6 +1,6 @@
 """The relocations of an object's sections, and edits to them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from functools import lru_cache
 from itertools import compress
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -72,14 +72,12 @@ class MachORelocations(RelocationTable):
     pair = Constant(NONE)
     pair_value = Constant(0)
 
-    def __init__(self, file: "MachOFile", *, with_debug: bool = True) -> None:
-        """Most belong to debug sections, which a linked image leaves out."""
+    def __init__(self, file: "MachOFile", wanted: Set[int] | None = None) -> None:
         self.family = types.FAMILIES.get(file.header.cputype, types.UNKNOWN_FAMILY)
         self.edited_sections: set[int] = set()
-        sections = file.section_table
-        counts = sections.records["nreloc"].tolist()
-        if not with_debug:
-            counts = [n * (sections.kind[id] != SectionKind.DEBUG) for id, n in enumerate(counts)]
+        counts = file.section_table.records["nreloc"].tolist()
+        if wanted is not None:
+            counts = [count * (id in wanted) for id, count in enumerate(counts)]
         if not any(counts):
             empty: dict[str, Any] = dict.fromkeys(Rows._fields, np.arange(0))
             super().__init__(file, **empty)  # So that they grow as arrays.

@@ -1,5 +1,6 @@
 """A COFF object, plain or bigobj."""
 
+from collections.abc import Set
 from typing import TYPE_CHECKING
 
 from bfdpy.backends.pe import constants as c
@@ -56,9 +57,15 @@ class ObjectFile(CoffFile):
 
     @lazy
     def relocation_table(self) -> "CoffRelocations":
+        return self.relocations_of(None)
+
+    def relocated_sections(self) -> list[int]:
+        return self.section_records["NumberOfRelocations"].nonzero()[0].tolist()
+
+    def relocations_of(self, sections: Set[int] | None) -> "CoffRelocations":
         import bfdpy.backends.pe.relocations as reader
 
-        return reader.CoffRelocations(self)
+        return reader.CoffRelocations(self, sections)
 
     @lazy
     def group_table(self) -> CoffGroups:

@@ -1,6 +1,6 @@
 """An object's relocations: the tables of all its sections, end to end."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -57,8 +57,10 @@ def _sizes_by_howto(arch: Arch) -> Array:
 class CoffRelocations(RelocationTable):
     written_as = WRITTEN_AS
 
-    def __init__(self, file: "ObjectFile") -> None:
+    def __init__(self, file: "ObjectFile", wanted: Set[int] | None = None) -> None:
         self._starts, counts = _locate(file.source, file.section_records)
+        if wanted is not None:
+            counts *= [id in wanted for id in range(len(counts))]
         tables = zip(self._starts.tolist(), counts.tolist(), strict=True)
         records = file.source.joined_rows(RELOCATION, tables, "PointerToRelocations")
         self._homes = np.repeat(np.arange(len(counts)), counts)

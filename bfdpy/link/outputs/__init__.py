@@ -21,6 +21,9 @@ _OBJECT_FORMATS = {"pe": "coff"}
 RAW_FORMATS = ("raw", "ihex", "srec")
 _KINDS = ("executable", "library", "object", "flat")
 
+Wanted = dict[NativeFile, set[int]]
+"""By object, the sections whose relocations are to be read."""
+
 
 class Output:
     """Enough for a relocatable object."""
@@ -80,14 +83,9 @@ class Output:
         files = [each.binary.native for each in self.job.objects]
         return [file.section_table for file in files], [file.symbol_table for file in files]
 
-    def input_relocations(self, files: Sequence[NativeFile]) -> tuple[Sequence[Table], list[int]]:
-        """The same for some objects' relocations, and how many each object has.
-
-        No file keeps its table, so that the next ones can reuse the memory.
-        """
-        tables = [file.relocation_table for file in files]
-        for file in files:
-            del file.relocation_table
+    def input_relocations(self, files: Wanted) -> tuple[Sequence[Table], list[int]]:
+        """The same for some objects' relocations, and how many each object has."""
+        tables = [file.relocations_of(sections) for file, sections in files.items()]
         return tables, [table.count for table in tables]
 
     def admit(self) -> None:

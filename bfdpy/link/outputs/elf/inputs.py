@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import reduce
 from operator import and_
-from typing import TypeGuard
 
 import numpy as np
 
@@ -17,14 +16,13 @@ from bfdpy.codec.schema import layout
 from bfdpy.link import foreign
 from bfdpy.link.job import Group, Job
 from bfdpy.link.layout import init_priority
-from bfdpy.link.outputs import Output
+from bfdpy.link.outputs import Output, Wanted
 from bfdpy.link.outputs.elf import attributes
 from bfdpy.link.outputs.elf.ifuncs import is_ifunc
 from bfdpy.link.outputs.elf.symtab import own_marks
 from bfdpy.link.tables import NO_SYMBOL
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, Format, SectionFlag, SectionKind, Selection
-from bfdpy.model.native import NativeFile
 from bfdpy.model.table import Table
 
 _STACK_NOTE = ".note.GNU-stack"
@@ -81,13 +79,15 @@ class ElfOutput(Output):
         return [name for name, _, _ in parts]
 
     def input_tables(self) -> tuple[Sequence[Table], Sequence[Table]]:
-        files = [each.binary.native for each in self.job.objects]
-        if not _are_elf(files):
+        natives = (each.binary.native for each in self.job.objects)
+        files = [file for file in natives if isinstance(file, ElfFile)]
+        if not files or len(files) < len(self.job.objects):
             return super().input_tables()
         return [CombinedSections(files)], [CombinedSymbols(files)]
 
-    def input_relocations(self, files: Sequence[NativeFile]) -> tuple[Sequence[Table], list[int]]:
-        if not _are_elf(files) or (table := combined_relocations(files)) is None:
+    def input_relocations(self, files: Wanted) -> tuple[Sequence[Table], list[int]]:
+        own = {file: files[file] for file in files if isinstance(file, ElfFile)}
+        if len(own) < len(files) or (table := combined_relocations(own)) is None:
             return super().input_relocations(files)
         return [table], table.file_counts
 
@@ -178,10 +178,6 @@ class ElfOutput(Output):
                 table.set_flags(id, table.flags[id] | {SectionFlag.COMPRESSED})
                 table.compressed[id].ch_type = _METHODS[method]
         return True
-
-
-def _are_elf(files: Sequence[NativeFile]) -> TypeGuard[Sequence[ElfFile]]:
-    return set(map(type, files)) == {ElfFile}
 
 
 def _group_linkonce(job: Job) -> None:

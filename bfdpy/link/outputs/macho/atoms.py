@@ -34,7 +34,7 @@ def split_atoms(job: Job, objects: Objects) -> None:
     is_within = (offsets >= 0) & (offsets < sections.size[parents])
     parents, offsets = parents[is_within], offsets[is_within]
     firsts = np.unique(bases[parents] + offsets, return_index=True)[1]
-    pieces.split(job, parents[firsts], offsets[firsts]).move_symbols()
+    pieces.split(job, parents[firsts], offsets[firsts]).move_symbols(job)
     _drop_losers(job, losers, is_winner.nonzero()[0])
 
 

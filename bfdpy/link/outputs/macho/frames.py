@@ -83,9 +83,8 @@ def _compact_entries(job: Job) -> Entries:
     ids, rows = _compact_rows(job)
     starts = np.full(sections.count, NO_ID)
     starts[ids] = sections.size[ids].cumsum() - sections.size[ids]
-    table = Relocations.concatenated([Relocations(), *job.unloaded_relocations])
-    table = table.where((starts[table.section] >= 0) & job.kind_mask(["abs64"])[table.howto])
-    job.unloaded_relocations = []
+    table = Relocations.concatenated([Relocations(), *job.unloaded.batches(starts >= 0)])
+    table = table.where(job.kind_mask(["abs64"])[table.howto])
     row, field = np.divmod(starts[table.section] + table.offset, shape.size)
     targets = {name: np.zeros(len(rows), np.int64) for name in ("start", "personality", "lsda")}
     for name, column in targets.items():

@@ -7,15 +7,13 @@ import numpy as np
 from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho import section_kinds as kinds
 from bfdpy.backends.macho.commands import LoadCommand, total_size
-from bfdpy.backends.macho.file import MachOFile
-from bfdpy.backends.macho.relocations import MachORelocations
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import layout
 from bfdpy.link import contents, diagnostics, liveness, relax
 from bfdpy.link.job import Job, Library
 from bfdpy.link.layout import Layout, OutputSection
 from bfdpy.link.options import Input
-from bfdpy.link.outputs import ImageOutput
+from bfdpy.link.outputs import ImageOutput, Wanted
 from bfdpy.link.outputs.macho import dyld_info, frames, headers, symtab
 from bfdpy.link.outputs.macho.atoms import split_atoms
 from bfdpy.link.outputs.macho.boundaries import Boundaries
@@ -25,7 +23,7 @@ from bfdpy.link.outputs.macho.inputs import MachOOutput
 from bfdpy.link.outputs.macho.layout import MachOLayout, Region
 from bfdpy.link.outputs.macho.libraries import Libraries, asked_for_by
 from bfdpy.link.outputs.macho.linkage import MAY_BE_HIDDEN, Linkage
-from bfdpy.link.outputs.macho.objects import Objects, grown
+from bfdpy.link.outputs.macho.objects import Objects, are_among, grown
 from bfdpy.link.outputs.macho.pointers import SECTION_FLAGS, WORD, Pointers
 from bfdpy.link.outputs.macho.unwind_info import UnwindInfo
 from bfdpy.link.outputs.macho.writing import assemble
@@ -33,7 +31,6 @@ from bfdpy.link.script.globs import is_wildcard
 from bfdpy.link.tables import PLACED
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import NO_ID, SectionFlag
-from bfdpy.model.native import NativeFile
 from bfdpy.model.table import Table
 
 _USUAL_ENTRY = "_main"
@@ -55,7 +52,7 @@ class MachOImage(MachOOutput, ImageOutput):
         self.entry = str(options.entry or _USUAL_ENTRY)
         self.unwind_info: UnwindInfo | None = None
         self._asked_for: list[Input] = []
-        self._relocation_types: list[tuple[Array, Array]] = []
+        self._relocation_types = [np.zeros(0, np.uint8)]
 
     def wanted(self) -> list[str]:
         options = self.job.options
@@ -75,22 +72,18 @@ class MachOImage(MachOOutput, ImageOutput):
     def libraries_asked_for(self) -> Iterable[Input]:
         return self._asked_for
 
-    def input_relocations(self, files: Sequence[NativeFile]) -> tuple[Sequence[Table], list[int]]:
-        for file in files:
-            if isinstance(file, MachOFile):
-                file.relocation_table = MachORelocations(file, with_debug=False)
+    def input_relocations(self, files: Wanted) -> tuple[Sequence[Table], list[int]]:
         tables, counts = super().input_relocations(files)
-        self._relocation_types += [
-            (table.array("section").astype(np.int32), table.array("type_id").astype(np.uint8))
-            for table in tables
-        ]
+        for wanted, table in zip(files.values(), tables, strict=True):
+            is_wanted = are_among(table.array("section"), np.array(list(wanted)))
+            self._relocation_types.append(table.array("type_id")[is_wanted].astype(np.uint8))
         return tables, counts
 
     def admit(self) -> None:
         super().admit()
         job, sections = self.job, self.job.sections
         self.release = headers.release_for(job.options, *self.target())
-        self.objects = Objects(job, self._relocation_types)
+        self.objects = Objects(job, np.concatenate(self._relocation_types))
         self.entries = frames.admit_frames(job, self.objects, self.cpu.dwarf_mode)
         sections.live &= sections.having(SectionFlag.ALLOC)
         bits = self.objects.section_flags

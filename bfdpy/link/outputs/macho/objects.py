@@ -40,9 +40,9 @@ def labels(job: Job, sections: Array, offsets: Array) -> Array:
 class Objects:
     """Made before any symbol is resolved. The columns have rows only for the inputs' items."""
 
-    def __init__(self, job: Job, relocation_types: list[tuple[Array, Array]]) -> None:
-        """Each object has the section and the type_id of its relocations."""
-        self._types = relocation_types
+    def __init__(self, job: Job, type_ids: Array) -> None:
+        """`type_ids` are those of the job's relocations."""
+        self._type_ids = type_ids
         self.job, sections, symbols = job, job.sections, job.symbols
         natives = enumerate(each.binary.native for each in job.objects)
         self.files = {index: file for index, file in natives if isinstance(file, MachOFile)}
@@ -132,12 +132,9 @@ class Objects:
         overshoots = np.zeros(len(rows), np.int64)
         if not self.job.cpu.counts_from_field_end:
             return overshoots
-        is_loaded = self.job.sections.having(SectionFlag.ALLOC)
-        parts = zip(self._types, self.first_sections, strict=True)
-        type_ids = np.concatenate([ids[is_loaded[first:][homes]] for (homes, ids), first in parts])
         numbers: dict[int, tuple[int, ...]] = {0: (types.X86_64_SIGNED, types.X86_64_BRANCH)}
         numbers |= {size: (type,) for size, type in types.X86_64_SIGNED_BEFORE.items()}
-        type_ids = type_ids[rows]
+        type_ids = self._type_ids[rows]
         for immediate, each in numbers.items():
             overshoots[has_number(type_ids, *each)] = types.FIELD_END + immediate
         return overshoots
