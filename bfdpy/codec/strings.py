@@ -109,9 +109,10 @@ def decoded_together(columns: Sequence[Names]) -> list[str]:
     offsets = np.concatenate([each.offsets for each in columns])
     if (offsets >= sizes.clip(1).repeat(counts)).any():
         return [name for each in columns for name in each.decoded()]  # One of them will say why.
-    data = b"\0".join([each.table.data for each in columns])
+    data = b"\0".join([*(each.table.data for each in columns), b""])
     offsets = offsets + ((sizes + 1).cumsum() - sizes - 1).repeat(counts)
-    return StringTable(Source(data + b"\0"), 0, len(data) + 1, "names").many(offsets, "names")
+    source = Source(data, "the inputs")
+    return StringTable(source, 0, len(data), "names").many(offsets, "names")
 
 
 class StringTableBuilder:

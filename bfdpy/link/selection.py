@@ -6,7 +6,7 @@ then looked for in all of them, so their order never makes a link fail.
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, filterfalse
 from typing import NamedTuple
 
 from bfdpy.link.files import LTO_PROBLEM, Opened, open_found, reopened
@@ -15,7 +15,7 @@ from bfdpy.link.options import Input
 from bfdpy.link.outputs import Output
 from bfdpy.model.binary import Binary
 from bfdpy.model.containers import Archive
-from bfdpy.model.kinds import UNDEFINED, Binding, FileKind
+from bfdpy.model.kinds import FileKind
 from bfdpy.model.members import Member
 
 _SLIM_LTO = "__gnu_lto_slim"
@@ -138,20 +138,14 @@ class _Selection:
             job.libraries.append(library)
 
     def add_object(self, position: int, object: Object) -> None:
-        binary, table = object.binary, object.binary.native.symbol_table
-        bindings, places, local, weak = table.binding, table.section, Binding.LOCAL, Binding.WEAK
-        ids = [id for id in table.ids if bindings[id] != local]
-        names = self.output.spell(binary, list(map(table.name.__getitem__, ids)))
-        is_defined = [places[id] != UNDEFINED for id in ids]
+        binary = object.binary
+        ids, names, is_defined, is_strong = binary.native.symbol_table.globals()
+        names = self.output.spell(binary, names)
         self.defined.update(compress(names, is_defined))
         if self.renames:
             pairs = zip(names, is_defined, strict=True)
             names = [name if is_own else self.renames.get(name, name) for name, is_own in pairs]
-        self.wanted += [
-            name
-            for name, id in zip(names, ids, strict=True)
-            if name not in self.defined and bindings[id] != weak
-        ]
+        self.wanted += filterfalse(self.defined.__contains__, compress(names, is_strong))
         self.wanted += self.output.needs_of(binary)
         if _SLIM_LTO in names:
             self.job.errors.append(f"{object.binary.name} {LTO_PROBLEM}")

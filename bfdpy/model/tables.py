@@ -166,6 +166,15 @@ class SectionTable(SpanTable):
         return None
 
 
+class Globals(NamedTuple):
+    """The symbols that are not local: all that a linker needs to choose its inputs."""
+
+    ids: list[int]
+    names: list[str]
+    is_defined: Sequence[int]
+    is_strong: Sequence[int]
+
+
 class SymbolTable(Table):
     """Unlisted rows can serve as relocation targets: see `for_section`."""
 
@@ -229,6 +238,14 @@ class SymbolTable(Table):
 
     def for_sections(self, sections: Sequence[int]) -> list[int]:
         return list(map(self.for_section, sections))
+
+    def globals(self) -> Globals:
+        """Of a file as it was opened."""
+        bindings, places, local, weak = self.binding, self.section, Binding.LOCAL, Binding.WEAK
+        ids = [id for id in self.ids if bindings[id] != local]
+        names = list(map(self.name.__getitem__, ids))
+        is_defined = [places[id] != UNDEFINED for id in ids]
+        return Globals(ids, names, is_defined, [bindings[id] != weak for id in ids])
 
     def fallbacks(self) -> dict[str, str]:
         """By weak symbol, the global one that it stands for if nothing else defines it."""

@@ -4,7 +4,7 @@ A link reads hundreds of objects with a few rows each. Ids in the cells stay tho
 """
 
 from collections.abc import Mapping, Sequence, Set
-from itertools import accumulate, chain
+from itertools import accumulate
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from bfdpy.backends.elf import constants as elf
 from bfdpy.backends.elf.file import ElfFile
 from bfdpy.backends.elf.relocations import ElfRelocations
 from bfdpy.backends.elf.section_columns import SectionColumns, may_be_compressed
-from bfdpy.backends.elf.symbols import ElfSymbols
+from bfdpy.backends.elf.symbols import ElfSymbols, usual_places
 from bfdpy.codec.arrays import joined
+from bfdpy.codec.blocks import distinct
 from bfdpy.codec.strings import decoded_together
 from bfdpy.model.kinds import NO_ID
 from bfdpy.model.table import Table
@@ -41,8 +42,13 @@ class CombinedSymbols(ElfSymbols):
     def __init__(self, files: Sequence[ElfFile]) -> None:
         tables = [file.symbol_table for file in files]
         records = joined([table.records for table in tables])
-        self._opened_sections = np.concatenate([table._opened_sections for table in tables])
-        names = list(chain.from_iterable([table.name for table in tables]))
+        counts = [table.count for table in tables]
+        self._opened_sections = places = usual_places(files[0], records)
+        most = np.array([len(file.opened.sections) for file in files]).clip(max=elf.SHN_XINDEX)
+        ends, unusual = np.cumsum(counts), (places >= most.repeat(counts)).nonzero()[0]
+        for at in distinct(ends.searchsorted(unusual, "right")):
+            places[ends[at] - counts[at] : ends[at]] = tables[at].array("section")
+        names = decoded_together([table.stored_names() for table in tables])
         Table.__init__(self, files[0], len(records), records=records, name=names)
 
 

@@ -10,7 +10,7 @@ from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import layout
 from bfdpy.codec.strings import StringTable
 from bfdpy.model.kinds import Binding, SymbolKind
-from bfdpy.model.tables import NewSymbol
+from bfdpy.model.tables import Globals, NewSymbol
 
 if TYPE_CHECKING:
     from bfdpy.backends.elf.file import ElfFile
@@ -23,13 +23,22 @@ class StaticSymbols(ElfSymbols):
         super().__init__(file, records, index)
         self._section_symbols: dict[int, int] = {}
 
-    @property
+    @lazy
     def strings(self) -> StringTable:
         opened = self.file.opened
         index = opened.first_section(elf.SHT_SYMTAB)
         if not index:
             return StringTable(opened.source, 0, 0, "sh_link")
         return opened.section_strings(int(opened.sections["sh_link"][index]), "sh_link")
+
+    def globals(self) -> Globals:
+        records = self.records
+        bindings = records["st_info"] >> 4
+        bindings[0] = elf.STB_LOCAL
+        ids = bindings.nonzero()[0]
+        names = self.strings.many(records["st_name"][ids], "st_name")
+        is_strong = bindings[ids] != elf.STB_WEAK
+        return Globals(ids.tolist(), names, records["st_shndx"][ids].tolist(), is_strong.tolist())
 
     @lazy
     def opaque_holders(self) -> list[int]:

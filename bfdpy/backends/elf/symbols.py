@@ -59,6 +59,12 @@ def _places(arch: str) -> Array:
     return places
 
 
+def usual_places(file: "ElfFile", records: Array) -> Array:
+    """Each symbol's section, unless its index is extended or too large."""
+    places: Array = _places(file.arch.name).take(records["st_shndx"]).astype(np.int64)
+    return places
+
+
 class ElfSymbols(SymbolTable):
     """What the symbol table and the dynamic one share."""
 
@@ -90,7 +96,7 @@ class ElfSymbols(SymbolTable):
     def _opened_sections(self) -> Array:
         opened, st_shndx = self.file.opened, self.records["st_shndx"]
         count = len(opened.sections) if opened.has_sound_sections else 0
-        places: Array = _places(self.file.arch.name).take(st_shndx).astype(np.int64)
+        places = usual_places(self.file, self.records)
         highest = places.item(places.argmax())  # On few rows, far quicker than max().
         if highest == elf.SHN_XINDEX:
             extended = references.extended_indices(opened, self.section_id, len(places))
