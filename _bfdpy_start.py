@@ -9,7 +9,7 @@ from typing import NoReturn
 
 def bfdpy() -> NoReturn:
     _prepare()
-    from bfdpy.cli import main
+    from bfdpy.cli.main import main
 
     gc.freeze()  # The modules stay to the end, so the collector need never look through them.
     gc.enable()

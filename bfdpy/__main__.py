@@ -1,5 +1,5 @@
 import sys
 
-from bfdpy.cli import main
+from bfdpy.cli.main import main
 
 sys.exit(main())

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import bfdpy
-from bfdpy.cli import main
+from bfdpy.cli.main import main
 
 NM_FLAGS = (
     [],

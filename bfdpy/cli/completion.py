@@ -4,7 +4,7 @@ import argparse
 
 import shtab
 
-from bfdpy.cli import make_parser
+from bfdpy.cli.main import make_parser
 from bfdpy.cli.output import Failures
 
 

@@ -69,7 +69,7 @@ def as_json(command, *arguments):
 def in_terminal(*arguments, script="", output=None, **environment):
     """What a terminal receives. With `output`, only standard error goes there."""
     ours, theirs = pty.openpty()
-    code = f"import sys, bfdpy.cli\n{script}\nsys.exit(bfdpy.cli.main())"
+    code = f"import sys, bfdpy.cli.main\n{script}\nsys.exit(bfdpy.cli.main.main())"
     usual = {"TERM": "xterm", "NO_COLOR": "", "COLUMNS": "80", "PYTHONIOENCODING": "utf-8"}
     termios.tcsetwinsize(theirs, (24, 80))
     command, chunks = [sys.executable, "-c", code, *map(str, arguments)], []

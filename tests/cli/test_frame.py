@@ -13,8 +13,8 @@ import pytest
 
 from benchmarks.oracles.commands import output_of
 from benchmarks.sweep_command import LOOKS
-from bfdpy.cli import make_parser
 from bfdpy.cli.commands import COMMANDS
+from bfdpy.cli.main import make_parser
 from tests.cli.inputs import (
     FORMATS,
     HOSTILE,

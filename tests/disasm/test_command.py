@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import bfdpy
-from bfdpy.cli import main
+from bfdpy.cli.main import main
 from bfdpy.disasm.sweep import Sweep
 from tests.toolchain import run
 

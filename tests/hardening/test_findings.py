@@ -121,6 +121,19 @@ def test_a_gap_is_held_once():
     assert peak < 1.5 * gap
 
 
+def test_an_absurd_file_alignment_is_refused_before_it_is_padded_to():
+    image = bfdpy.link([sample("coff")], "library", soname="a.dll").to_bytes() + b"overlay"
+    (data,) = with_field(image, "FileAlignment", 1 << 28)
+    binary = bfdpy.open(data)
+    binary.symbols["a_long_global_name"].name = "a_longer_global_name"
+    tracemalloc.start()
+    with pytest.raises(bfdpy.FormatError, match="FileAlignment"):
+        binary.to_bytes()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1 << 24
+
+
 def test_a_coff_variable_may_be_named_as_its_section():
     binary = bfdpy.new("coff", "x86_64")
     binary.symbols.add("x", section=binary.sections.add("x", b"a", kind="data"), binding="local")

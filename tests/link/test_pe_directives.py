@@ -3,7 +3,7 @@
 import pytest
 
 import bfdpy
-from bfdpy.cli import main
+from bfdpy.cli.main import main
 from bfdpy.link.options import Input
 from tests.link.test_pe_images import CALLEE, CALLER, directives, parsed
 from tests.pe.inputs import clang, emulate

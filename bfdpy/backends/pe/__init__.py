@@ -19,6 +19,8 @@ def _open_image(source: Source) -> Binary:
 
 
 def _is_object(head: bytes) -> bool:
+    if b"\0" not in head:  # Text, which need not wait for the schemas.
+        return False
     import bfdpy.backends.pe.recognition as recognition
 
     return recognition.header_schema(head) is not None

@@ -70,8 +70,9 @@ class ImageSymbolsWriter:
         start, end = file.overlay_span()
         has_overlay = start < end or bool(file.new_overlay)
         if self._start >= file.sections_end:
+            file.check_layout()
             size = self._end - self._start
-            padding = (size - len(data)) % max(file.file_alignment, 1) if has_overlay else 0
+            padding = (size - len(data)) % file.file_alignment if has_overlay else 0
             data = records + self._names.table(padding) if self._is_present else b""
             return {"symbols": Splice(self._start, size, Patchwork(Source(data)))}
         if self._is_present and has_overlay:

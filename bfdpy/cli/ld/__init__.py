@@ -12,10 +12,10 @@ from typing import Any
 
 from bfdpy.cli.ld.parsing import expanded
 from bfdpy.cli.ld.request import Request
-from bfdpy.cli.output import escaped
 from bfdpy.errors import Error, LinkError
 from bfdpy.link.options import Options, checked_options
 from bfdpy.link.script.text import read_text
+from bfdpy.model.display import escaped
 
 _MINGW = frozenset({"-mi386pep", "-marm64pe", "-mi386pe", "-mthumb2pe"})
 _LD64 = frozenset({"-arch", "-platform_version", "-macos_version_min", "-dylib", "-bundle"})
