@@ -8,6 +8,7 @@ import bfdpy
 from bfdpy.cli.inputs import add_file, number
 from bfdpy.cli.output import Failures
 from bfdpy.cli.saving import add_output, check_apart
+from bfdpy.cli.wording import naming_flags
 from bfdpy.link.options import Input
 
 _LIST = {"action": "append"}
@@ -40,4 +41,6 @@ def run(options: argparse.Namespace, failures: Failures) -> None:
     check_apart("--output", options.output, options.files)
     inputs = [*options.files, *(Input(name, search=True) for name in options.libraries)]
     given = {name: value for name in _OPTIONS if (value := vars(options)[name]) is not None}
-    bfdpy.link(inputs, output_name=os.path.basename(options.output), **given).save(options.output)
+    with naming_flags({name: flags.split()[-1] for name, (flags, _, _) in _OPTIONS.items()}):
+        linked = bfdpy.link(inputs, output_name=os.path.basename(options.output), **given)
+    linked.save(options.output)

@@ -1,8 +1,6 @@
 """The `bfdpy` command. `commands.py` lists the modules, each with `add_arguments` and `run`."""
 
 import argparse
-import errno
-import io
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -11,6 +9,7 @@ from typing import Any, NoReturn
 
 from bfdpy.cli.commands import COMMANDS
 from bfdpy.cli.output import Failures, escaped
+from bfdpy.cli.streams import prepare_streams
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # What a shell shows for a death by SIGINT and SIGPIPE.
 
@@ -50,27 +49,13 @@ def make_parser(complete: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
     return parser
 
 
-class _ClosedOutput(io.TextIOBase):
-    def write(self, text: str) -> NoReturn:
-        raise OSError(errno.EBADF, os.strerror(errno.EBADF), "standard output")
-
-
-def _replace_closed_streams() -> None:
-    """Python makes them None. Only a command that needs one should fail."""
-    sys.stdin = sys.stdin or os.fdopen(os.open(os.devnull, os.O_WRONLY))
-    sys.stdout = sys.stdout or _ClosedOutput()
-    sys.stderr = sys.stderr or io.StringIO()
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
-    _replace_closed_streams()
+    prepare_streams()
     arguments = sys.argv[1:] if arguments is None else arguments
     parser = make_parser(arguments[:1])
     if not arguments:
         parser.print_help(sys.stderr)
         return 2
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     options, failures = parser.parse_args(arguments), Failures()
     try:
         with failures.caught():

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import bfdpy
+from bfdpy.cli.wording import with_advice_for_shell
 from bfdpy.model.display import cell as cell
 from bfdpy.model.display import escaped as escaped
 from bfdpy.model.obstacles import ObstacleError
@@ -26,10 +27,6 @@ _STYLES = {
 }
 _ROWS_PER_BLOCK = 2000  # Each block is aligned by itself, so that a long table starts at once.
 _WIDEST_CELL = 48
-_FLAGS = {  # What the library's advice is called here.
-    "discard_certificate=True": "--discard-certificate",
-    "allow_foreign_abi=True": "--allow-foreign-abi",
-}
 _PATIENCE = 1.0
 _bars: list[Any] = []
 
@@ -126,6 +123,5 @@ class Failures:
 
     def report(self, file: str, problem: str) -> None:
         self.status = 1
-        for argument, flag in _FLAGS.items():
-            problem = problem.replace(argument, flag)
+        problem = with_advice_for_shell(problem)
         note(problem if problem.startswith(file) else f"{file}: {problem}")

@@ -208,7 +208,9 @@ def refuse_options(options: Options, format: str, names: Iterable[str] = ()) -> 
     for name in (*names, *others):
         value, default = getattr(options, name), getattr(usual, name)
         if value != default and (value or name not in _LISTS):
-            raise InvalidValueError(f"{name} does not apply to this {format} {options.kind}")
+            raise InvalidValueError(
+                f"the option {name} does not apply to this {format} {options.kind}"
+            )
 
 
 def checked_options(given: dict[str, Any]) -> Options:
@@ -222,7 +224,8 @@ def checked_options(given: dict[str, Any]) -> Options:
             raise InvalidValueError(f"{name} takes a mapping, not {value!r}")
         is_id = name == "build_id" and isinstance(value, bytes)
         if name in _CHOICES and value not in _CHOICES[name] and not is_id:
-            raise InvalidValueError(f"{name} is one of {_CHOICES[name]}, not {value!r}")
+            named = ", ".join(each for each in _CHOICES[name] if isinstance(each, str))
+            raise InvalidValueError(f"the option {name}: choose from {named}, not {value!r}")
     options = Options(**given)
     if not isinstance(options.symbols, Mapping | Binary):
         raise InvalidValueError("symbols takes a mapping of names to addresses, or a Binary")

@@ -154,6 +154,23 @@ def test_a_closed_stream_is_an_error_only_if_it_is_used(words, status, complaint
     assert (done.returncode, done.stdout, done.stderr) == (status, "", complaint)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+@pytest.mark.parametrize(
+    ("words", "status", "complaint"),
+    [
+        ("--version >&-", 1, "ld.bfdpy: error: standard output: Bad file descriptor\n"),
+        ("--help >&-", 1, "ld.bfdpy: error: standard output: Bad file descriptor\n"),
+        ("missing.o 2>&-", 1, ""),
+        ("-r a.o -o b.o <&- >&- 2>&-", 0, ""),
+    ],
+)
+def test_the_linker_treats_closed_streams_likewise(words, status, complaint):
+    saved("a.o", compiled(FIRST))
+    command = ["sh", "-c", f'"$0" {words}', INSTALLED.with_name("ld.bfdpy")]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (status, "", complaint)
+
+
 def test_a_terminal_gets_aligned_columns_and_colour_unless_refused():
     saved("a.a", hostile())
     coloured, plain = in_terminal("symbols", "a.a"), in_terminal("symbols", "a.a", NO_COLOR="1")

@@ -185,7 +185,7 @@ def test_what_dyld_could_not_fix_is_refused(folder, source, message):
         ("-flat_namespace", "imports name libraries"),
         ("-e _start", "undefined entry symbol: _start"),
         ("-exported_symbol _mian", "did you mean: _main"),
-        ("-install_name x", "soname does not apply"),
+        ("-install_name x", "-install_name does not apply"),
         ("-platform_version ios 14.0 14.0", "nothing for aarch64 on ios"),
         ("-alias _nothing _other", "undefined symbol: _nothing"),
         ("-framework Gone", "cannot find the framework Gone"),

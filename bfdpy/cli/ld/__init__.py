@@ -12,6 +12,8 @@ from typing import Any
 
 from bfdpy.cli.ld.parsing import expanded
 from bfdpy.cli.ld.request import Request
+from bfdpy.cli.streams import prepare_streams
+from bfdpy.cli.wording import naming_flags, with_advice_for_shell
 from bfdpy.errors import Error, LinkError
 from bfdpy.link.options import Options, checked_options
 from bfdpy.link.script.text import read_text
@@ -23,13 +25,17 @@ _LD64 = frozenset({"-arch", "-platform_version", "-macos_version_min", "-dylib",
 
 def run(arguments: Sequence[str], on_saved: Callable[[], object] = tuple) -> int:
     """`on_saved` may end the process, which is quicker than freeing what a link has built."""
+    prepare_streams()
     try:
         words = list(expanded(arguments))
         dialect = _dialect(words)
         if "--help" in words or "-help" in words:
             print("Usage: ld.bfdpy [FLAG | FILE | @RESPONSE_FILE]...\n", *dialect.help(), sep="\n")
         else:
-            _serve(dialect.read(words), on_saved)
+            request = dialect.read(words)
+            with naming_flags(request.flags):
+                _serve(request, on_saved)
+        sys.stdout.flush()
     except OSError as error:
         _report("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Error as error:
@@ -48,7 +54,7 @@ def _dialect(words: list[str]) -> ModuleType:
 
 def _report(level: str, problems: str) -> None:
     """An indented line continues the problem above it."""
-    for line in problems.split("\n"):
+    for line in with_advice_for_shell(problems).split("\n"):
         prefix = "" if line.startswith(" ") else f"ld.bfdpy: {level}: "
         print(prefix + escaped(line), file=sys.stderr)
 

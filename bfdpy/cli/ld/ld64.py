@@ -224,6 +224,7 @@ def read(arguments: list[str]) -> Request:
                 if len(values) < len(flag.value.split()):
                     raise InvalidValueError(f"it takes {flag.value}")
                 flag.action(request, _BETWEEN.join(values))
+                request.credit(word)
             except Error as error:
                 errors.append(f"-{' '.join([name, *values])}: {error}")
     if errors:

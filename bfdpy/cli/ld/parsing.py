@@ -53,6 +53,7 @@ def parse(arguments: Iterable[str], flags: Iterable[Flag]) -> Request:
                 word = f"{word} {value}"
             try:
                 apply(flag, request, value)
+                request.credit(word)
             except Error as error:
                 errors.append(f"{word}: {error}")
     if errors:

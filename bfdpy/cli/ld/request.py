@@ -10,6 +10,8 @@ class Request:
     def __init__(self) -> None:
         self.options: dict[str, Any] = {"eh_frame_header": False}
         """Fields of `bfdpy.link.options.Options`."""
+        self.flags: dict[str, str] = {}
+        """For each of those, the flag that first set it."""
         self.inputs: list[Input] = []
         self.output: str | None = None
         self.mode: dict[str, Any] = {}
@@ -24,6 +26,10 @@ class Request:
         self.only_announce = False
         self.notes: dict[str, list[Any]] = {}
         """What a dialect can act on only once it has read every flag."""
+
+    def credit(self, flag: str) -> None:
+        """Call it after each flag has acted."""
+        self.flags = dict.fromkeys(self.options, flag) | self.flags
 
     def add_file(self, path: str) -> None:
         self.inputs.append(Input(path, **self.mode))
