@@ -7,7 +7,7 @@ theme:
   features: [content.code.copy, navigation.sections]
 
 nav:
-  - index.md
+  - Overview: index.md
   - Tutorial: tutorial.md
   - Guides:
       - model.md
@@ -38,6 +38,7 @@ nav:
       - architecture.md
       - extending.md
 
+extra_css: [reference.css]
 exclude_docs: "*.py"
 
 validation:
@@ -58,12 +59,16 @@ plugins:
         python:
           options:
             docstring_style: null
-            extensions: [docs/item_attributes.py]
+            extensions: [docs/reference.py]
             filters: ["!^_", "!^(item_type|column_names|noun)$"]
             heading_level: 3
+            line_length: 90
             members_order: source
+            separate_signature: true
             show_if_no_docstring: true
             show_labels: false
             show_root_full_path: false
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false
+            signature_crossrefs: true
