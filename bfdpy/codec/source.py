@@ -29,8 +29,8 @@ class Source:
     __slots__ = ("backing", "depth", "file_size", "mode", "name", "path", "size", "start")
 
     def __init__(self, data: Buffer | LargeFile, name: str = "<bytes>") -> None:
-        """A buffer becomes this source's own."""
-        self.backing = data
+        """A buffer is not copied, so its bytes must not change."""
+        self.backing = memoryview(data).toreadonly() if isinstance(data, bytearray) else data
         self.name = name
         self.start = 0
         self.size = data.status.st_size if isinstance(data, LargeFile) else len(data)

@@ -118,6 +118,12 @@ def test_a_window_cannot_see_outside_itself(offset, size):
     assert (caught.value.file, caught.value.offset, caught.value.field) == ("file", offset, "field")
 
 
+def test_a_source_cannot_be_written_to_through_its_rows():
+    rows = Source(bytearray(4)).rows(Struct("value" / Int16ul), 0, 2, "offset")
+    with pytest.raises(ValueError, match="read-only"):
+        rows["value"] = 1
+
+
 @given(st.lists(st.sampled_from([-5, 0, 1, 7, 1 << 40])))
 def test_groups_gather_positions_in_order(keys):
     expected = [
