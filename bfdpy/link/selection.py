@@ -83,7 +83,7 @@ class _Selection:
             for member in document.members:
                 self.add(position, member, input, document.name)
         else:
-            key = document.source.path or document
+            key = document if document.edited else document.source.path or document
             if key not in self.indexes:
                 self.indexes[key] = _index_of(document, self.output)
             self.shelves.append(_Shelf(position, document, input, self.indexes[key]))

@@ -50,6 +50,17 @@ def test_archives_give_only_what_is_needed_in_any_order():
     assert linked(weak_user, early, undefined=["unused"]).symbols["unused"].is_defined
 
 
+def test_an_edited_archive_is_not_taken_for_its_file(tmp_path):
+    path = tmp_path / "lib.a"
+    archive(a=defining(b"\1", a=0)).save(path)
+    edited = bfdpy.open(path)
+    edited.members.remove("a.o")
+    edited.add("b.o", defining(b"\2", b=0))
+    for archives in ([path, edited], [edited, path]):
+        image = bfdpy.link([defining(uses=["a", "b"]), *archives], entry=0)
+        assert [value_of(image, name) for name in "ab"] == [1, 2]
+
+
 def test_the_archive_at_hand_serves_its_own_members():
     first = archive(b=defining(b"\1", b=0))
     second = archive(a=defining(a=0, uses=["b"]), b=defining(b"\2", b=0))
