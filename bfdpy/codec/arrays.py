@@ -37,6 +37,34 @@ def groups(keys: Array) -> Iterator[tuple[int, Array]]:
         yield key, order[start:end]
 
 
+def few_groups(keys: Array) -> Iterator[tuple[int, Array]]:
+    """Like `groups`, for keys that index a short table. It takes a pass for each, but no sort."""
+    narrow, left = keys.astype(np.uint16, copy=False), np.ones(len(keys), np.bool_)
+    while len(left) and left[first := left.argmax()]:
+        same = narrow == narrow[first]
+        yield narrow.item(first), same.nonzero()[0]
+        left ^= same
+
+
+def ascending(keys: Array) -> Array:
+    """Each once. `np.unique` takes far longer, and imports `numpy.ma`."""
+    return _without_runs(np.sort(_without_runs(keys)))  # Equal keys are often neighbours already.
+
+
+def _without_runs(keys: Array) -> Array:
+    return np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
+
+
+def are_among(values: Array, others: Array) -> Array:
+    """As `np.isin`, which is built on `np.unique`."""
+    others = np.sort(others)
+    return others.searchsorted(values) != others.searchsorted(values, "right")  # type: ignore[no-any-return]
+
+
+def is_rising(keys: Array) -> bool:
+    return bool((keys[1:] >= keys[:-1]).all())
+
+
 def translate(keys: Array, function: Callable[[int], int]) -> Array:
     """`function` of each integer key, as int64, calling it once for each distinct key."""
     if len(keys) and not 0 <= keys.item(keys.argmin()) <= keys.item(keys.argmax()) < _SMALL_KEYS:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from bfdpy.codec.arrays import Array, Buffer
-from bfdpy.codec.blocks import blocks, few_groups, zeros
+from bfdpy.codec.arrays import Array, Buffer, few_groups
+from bfdpy.codec.blocks import blocks, zeros
 from bfdpy.convert.columns import RelocationColumns, SymbolColumns
 from bfdpy.model import registry
 from bfdpy.model.binary import Binary

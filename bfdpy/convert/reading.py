@@ -6,7 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from bfdpy.codec.blocks import blocks, distinct
+from bfdpy.codec.arrays import ascending
+from bfdpy.codec.blocks import blocks
 from bfdpy.codec.lazy import borrow
 from bfdpy.convert.columns import Members, RelocationColumns, SymbolColumns
 from bfdpy.convert.draft import Draft, Piece
@@ -110,8 +111,9 @@ def _read_relocations(draft: Draft) -> None:
     if len(table) < table.count:
         rows &= table.positions()[:-1] >= 0
     is_unknown = rows & (howto == index["unknown"])
+    unknown = ascending(table.array("type_id")[is_unknown]).tolist()
     draft.refuse_names(
-        (table.native_type(id).name for id in distinct(table.array("type_id")[is_unknown])),
+        (table.native_type(id).name for id in unknown),
         "bfdpy does not know what these relocations compute",
         "compile without the feature that needs them",
     )

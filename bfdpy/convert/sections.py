@@ -57,11 +57,8 @@ def _keeps_its_meaning(draft: Draft, piece: Piece) -> bool:
 
 def join_sections(draft: Draft) -> None:
     alike: dict[object, list[int]] = {}
-    joins_all, unwind, ignored = (
-        not draft.target.separator,
-        SectionKind.UNWIND,
-        {SectionFlag.RETAIN},
-    )
+    joins_all = not draft.target.separator
+    unwind, ignored = SectionKind.UNWIND, {SectionFlag.RETAIN}
     for id, piece in draft.kept():  # Readers look at only one unwind table.
         if piece.group == NO_ID and (joins_all or piece.kind == unwind):
             alike.setdefault((piece.name, piece.kind, piece.flags - ignored), []).append(id)

@@ -6,8 +6,7 @@ from itertools import compress, count, repeat
 
 import numpy as np
 
-from bfdpy.codec.arrays import Array
-from bfdpy.codec.blocks import distinct
+from bfdpy.codec.arrays import Array, ascending
 from bfdpy.convert.draft import Draft
 from bfdpy.model.kinds import (
     COMMON,
@@ -107,7 +106,8 @@ def carry_groups(draft: Draft) -> None:
     owners = np.where(symbols.binding != Binding.LOCAL, group_of[symbols.section], NO_ID)
     is_shared = [each not in (Selection.UNIQUE, Selection.ALL) for each in table.selection]
     ids = np.flatnonzero(np.array([*is_shared, False])[owners])
-    largest = [id for id in distinct(owners[ids]) if table.selection[id] == Selection.LARGEST]
+    shared = ascending(owners[ids]).tolist()
+    largest = [id for id in shared if table.selection[id] == Selection.LARGEST]
     problem = "only the source's linkers keep the largest of several definitions"
     draft.refuse_names(
         (table.name[id] for id in largest), problem, "compile with /GR- or -fno-rtti"

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from bfdpy.codec.arrays import Array
-from bfdpy.codec.blocks import is_rising
+from bfdpy.codec.arrays import Array, is_rising
 from bfdpy.convert.columns import SymbolColumns
 from bfdpy.convert.draft import Draft, Piece
 from bfdpy.model.kinds import NO_ID, ZERO_FILLED, Selection, SymbolKind

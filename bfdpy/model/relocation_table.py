@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from bfdpy.codec.arrays import Array, Buffer, groups, translate
-from bfdpy.codec.blocks import blocks, distinct, few_groups, is_rising
+from bfdpy.codec.arrays import Array, Buffer, ascending, few_groups, groups, is_rising, translate
+from bfdpy.codec.blocks import blocks
 from bfdpy.errors import InUseError, InvalidValueError, UnsupportedError
 from bfdpy.model.kinds import NO_ID
 from bfdpy.model.table import Constant, Table, derived, stored
@@ -139,7 +139,7 @@ class RelocationTable(TypedTable):
                 row = self.file.arch.howtos[index]
                 type_id[block][rows] = chosen = self.type_for(row.kind)
                 self.check_addends(int(section[block][rows[0]]), chosen, row, addend[block][rows])
-        for id in distinct(section):
+        for id in ascending(section).tolist():
             self.prepare(id)
         return self.extend(
             len(howto),

@@ -2,19 +2,19 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bfdpy.codec.arrays import groups
-from bfdpy.codec.blocks import blocks, distinct, few_groups, zeros
+from bfdpy.codec.arrays import ascending, few_groups, groups
+from bfdpy.codec.blocks import blocks, zeros
 from bfdpy.codec.patchwork import Patchwork
 
 
 @given(st.lists(st.integers(0, 300)))
-def test_few_groups_and_distinct_agree_with_sorting(values):
+def test_few_groups_and_ascending_agree_with_sorting(values):
     keys = np.array(values, np.int64)
     found, expected = (
         {key: rows.tolist() for key, rows in each(keys)} for each in (few_groups, groups)
     )
     assert found == expected
-    assert distinct(keys) == list(expected)
+    assert ascending(keys).tolist() == list(expected)
 
 
 @given(st.integers(0, 200_000))

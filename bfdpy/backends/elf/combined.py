@@ -13,8 +13,7 @@ from bfdpy.backends.elf.file import ElfFile
 from bfdpy.backends.elf.relocations import ElfRelocations
 from bfdpy.backends.elf.section_columns import SectionColumns, may_be_compressed
 from bfdpy.backends.elf.symbols import ElfSymbols, usual_places
-from bfdpy.codec.arrays import joined
-from bfdpy.codec.blocks import distinct
+from bfdpy.codec.arrays import ascending, joined
 from bfdpy.codec.strings import decoded_together
 from bfdpy.model.kinds import NO_ID
 from bfdpy.model.table import Table
@@ -46,7 +45,7 @@ class CombinedSymbols(ElfSymbols):
         self._opened_sections = places = usual_places(files[0], records)
         most = np.array([len(file.opened.sections) for file in files]).clip(max=elf.SHN_XINDEX)
         ends, unusual = np.cumsum(counts), (places >= most.repeat(counts)).nonzero()[0]
-        for at in distinct(ends.searchsorted(unusual, "right")):
+        for at in ascending(ends.searchsorted(unusual, "right")).tolist():
             places[ends[at] - counts[at] : ends[at]] = tables[at].array("section")
         names = decoded_together([table.stored_names() for table in tables])
         Table.__init__(self, files[0], len(records), records=records, name=names)

@@ -22,8 +22,7 @@ from bfdpy.backends.macho.relocation_decoding import (
     wraps,
 )
 from bfdpy.backends.macho.relocation_records import R_TYPE, TYPE_IDS, field_size, is_pcrel, type_id
-from bfdpy.codec.arrays import Array, Buffer, groups, words
-from bfdpy.codec.blocks import distinct, few_groups
+from bfdpy.codec.arrays import Array, Buffer, ascending, few_groups, groups, words
 from bfdpy.errors import RelocationError, UnsupportedError
 from bfdpy.model.kinds import NO_ID, SectionKind
 from bfdpy.model.relocation_table import RelocationTable, check_subtrahend
@@ -231,10 +230,10 @@ class MachORelocations(RelocationTable):
             for id, within in groups(section[at]):
                 rows = at[within]
                 type_ids[rows] = chosen = self._types_for(row.kind, id, offset[rows])
-                for each in distinct(np.atleast_1d(chosen)):
+                for each in ascending(np.atleast_1d(chosen)).tolist():
                     self.check_addends(NO_ID, each, row, addend[rows])
         self._check_targets(type_ids, symbol, subtrahend)
-        for id in distinct(section):
+        for id in ascending(section).tolist():
             self.prepare(id)
         columns = {
             "section": section,

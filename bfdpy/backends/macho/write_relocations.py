@@ -28,8 +28,8 @@ from bfdpy.backends.macho.relocation_records import (
 )
 from bfdpy.backends.macho.relocation_types import Family
 from bfdpy.backends.macho.relocations import UNDECIDED
-from bfdpy.codec.arrays import Array
-from bfdpy.codec.blocks import distinct, zeros
+from bfdpy.codec.arrays import Array, ascending
+from bfdpy.codec.blocks import zeros
 from bfdpy.codec.schema import layout
 from bfdpy.model.kinds import NO_ID, Binding
 
@@ -138,7 +138,7 @@ def _by_address(file: "MachOFile", rows: Rows) -> Array:
     differences = has_number(rows.type_id, *table.family.differences)
     if symbols.edited:
         named = np.concatenate([rows.symbol[differences], rows.subtrahend])
-        table.check_defined(distinct(named[named != NO_ID]))
+        table.check_defined(ascending(named[named != NO_ID]).tolist())
     # For these CPUs ld64 looks an external record's symbol up by name, among the global ones.
     is_local = (symbols.array("binding") == Binding.LOCAL) & (symbols.array("section") >= 0)
     is_plain = has_number(rows.type_id, types.UNSIGNED) & table.is_known(rows.type_id)

@@ -10,8 +10,7 @@ from bfdpy.arch import Arch, aarch64, i386
 from bfdpy.backends.pe import constants as c
 from bfdpy.backends.pe.relocation_types import LOW12_PREFIXES, WRITTEN_AS, types_for
 from bfdpy.backends.pe.schemas import RELOCATION
-from bfdpy.codec.arrays import Array, Buffer, words
-from bfdpy.codec.blocks import few_groups
+from bfdpy.codec.arrays import Array, Buffer, few_groups, words
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import layout
 from bfdpy.codec.source import Source

@@ -3,10 +3,10 @@
 import numpy as np
 
 from bfdpy.backends.macho import constants as c
-from bfdpy.codec.arrays import Array
+from bfdpy.codec.arrays import Array, are_among, ascending
 from bfdpy.link import pieces
 from bfdpy.link.job import Job
-from bfdpy.link.outputs.macho.objects import Objects, are_among, ascending, grown
+from bfdpy.link.outputs.macho.objects import Objects, grown
 from bfdpy.model.kinds import Binding, SectionFlag, SectionKind, SymbolKind
 
 Places = tuple[Array, Array]

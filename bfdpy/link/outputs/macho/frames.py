@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bfdpy.backends.macho.references import frame_pointers
-from bfdpy.codec.arrays import Array, Buffer, groups
+from bfdpy.codec.arrays import Array, Buffer, are_among, ascending, groups
 from bfdpy.codec.schema import layout
 from bfdpy.convert.compact_unwind import ENTRY
 from bfdpy.link import eh_frame
 from bfdpy.link.job import Job
-from bfdpy.link.outputs.macho.objects import Objects, are_among, ascending, labels
+from bfdpy.link.outputs.macho.objects import Objects, labels
 from bfdpy.link.tables import NO_SYMBOL, Relocations
 from bfdpy.model.kinds import NO_ID, Binding
 

@@ -7,7 +7,7 @@ import numpy as np
 from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho import section_kinds as kinds
 from bfdpy.backends.macho.commands import LoadCommand, total_size
-from bfdpy.codec.arrays import Array
+from bfdpy.codec.arrays import Array, are_among
 from bfdpy.codec.schema import layout
 from bfdpy.link import contents, diagnostics, liveness, relax
 from bfdpy.link.job import Job, Library
@@ -23,7 +23,7 @@ from bfdpy.link.outputs.macho.inputs import MachOOutput
 from bfdpy.link.outputs.macho.layout import MachOLayout, Region
 from bfdpy.link.outputs.macho.libraries import Libraries, asked_for_by
 from bfdpy.link.outputs.macho.linkage import MAY_BE_HIDDEN, Linkage
-from bfdpy.link.outputs.macho.objects import Objects, are_among, grown
+from bfdpy.link.outputs.macho.objects import Objects, grown
 from bfdpy.link.outputs.macho.pointers import SECTION_FLAGS, WORD, Pointers
 from bfdpy.link.outputs.macho.unwind_info import UnwindInfo
 from bfdpy.link.outputs.macho.writing import assemble

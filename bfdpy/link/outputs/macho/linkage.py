@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bfdpy.backends.macho import constants as c
-from bfdpy.codec.arrays import Array
+from bfdpy.codec.arrays import Array, ascending
 from bfdpy.link import diagnostics
 from bfdpy.link.job import Job
 from bfdpy.link.outputs.macho.dylib import THREAD_LOCAL, WEAK, moved_symbols
 from bfdpy.link.outputs.macho.libraries import Dependency, Libraries
-from bfdpy.link.outputs.macho.objects import Objects, ascending, grown
+from bfdpy.link.outputs.macho.objects import Objects, grown
 from bfdpy.link.script.globs import is_wildcard, matcher
 from bfdpy.link.tables import IMPORTED
 from bfdpy.model.kinds import UNDEFINED, Binding, Visibility

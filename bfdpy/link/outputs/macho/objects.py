@@ -7,7 +7,7 @@ from bfdpy.backends.macho import relocation_types as types
 from bfdpy.backends.macho.file import MachOFile
 from bfdpy.backends.macho.relocation_decoding import has_number
 from bfdpy.backends.macho.section_kinds import INDIRECT_TYPES
-from bfdpy.codec.arrays import Array
+from bfdpy.codec.arrays import Array, are_among, ascending
 from bfdpy.link.job import Job
 from bfdpy.link.tables import NO_SYMBOL
 from bfdpy.model.kinds import COMMON, NO_ID, SectionFlag, SymbolKind, Visibility
@@ -18,18 +18,6 @@ _NATURAL_ALIGNMENT = 16
 def grown(column: Array, count: int) -> Array:
     """With zeros for the rows that have been added since."""
     return np.concatenate([column, np.zeros(count - len(column), column.dtype)])
-
-
-def ascending(values: Array) -> Array:
-    """Each once. `np.unique` takes far longer, and imports `numpy.ma`."""
-    values = np.sort(values)
-    return values[np.diff(values, prepend=values[:1] - 1) != 0]  # type: ignore[no-any-return]
-
-
-def are_among(values: Array, others: Array) -> Array:
-    """As `np.isin`, which is built on `np.unique`."""
-    others = np.sort(others)
-    return others.searchsorted(values) != others.searchsorted(values, "right")  # type: ignore[no-any-return]
 
 
 def labels(job: Job, sections: Array, offsets: Array) -> Array:

@@ -3,13 +3,12 @@
 import numpy as np
 from construct import Int16ul, Int32ul, Struct
 
-from bfdpy.codec.arrays import Array
+from bfdpy.codec.arrays import Array, ascending
 from bfdpy.codec.schema import layout, pack, pack_rows
 from bfdpy.link import slots
 from bfdpy.link.job import Job
 from bfdpy.link.outputs.macho.cpus import Cpu
 from bfdpy.link.outputs.macho.frames import MODE_MASK, Entries
-from bfdpy.link.outputs.macho.objects import ascending
 from bfdpy.link.tables import NO_SYMBOL
 from bfdpy.model.kinds import NO_ID, SectionKind
 
