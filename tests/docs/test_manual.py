@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -41,6 +42,12 @@ def test_the_tutorial_shows_the_files_that_it_compiles():
 def test_ci_runs_the_command_that_the_readme_gives():
     _, test = blocks(ROOT / "README.md")[0].text.splitlines()
     assert f"\n{test} " in (ROOT / ".ci/run").read_text(encoding="utf-8")
+
+
+def test_a_32_bit_python_is_refused():
+    code = "import sys, numpy; sys.maxsize = 2**31 - 1; import bfdpy"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stderr.endswith("ImportError: bfdpy needs a 64-bit Python\n")
 
 
 def test_the_reference_has_every_public_name():
