@@ -72,11 +72,6 @@ class Names:
         is_tagged = region.is_code and self._file.arch.name == "arm"
         return self._ids, addresses >> 1 << 1 if is_tagged else addresses
 
-    def between(self, region: Region, start: int, stop: int) -> list[int]:
-        """The named addresses from `start` up to `stop`."""
-        addresses = self._index(region).addresses
-        return addresses[bisect_left(addresses, start) : bisect_left(addresses, stop)]
-
     def following(self, region: Region, address: int) -> int:
         addresses = self._index(region).addresses
         index = bisect_right(addresses, address)

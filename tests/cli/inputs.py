@@ -3,11 +3,11 @@
 import contextlib
 import json
 import os
-import pty
 import subprocess
 import sys
-import termios
 from pathlib import Path
+
+import pytest
 
 import bfdpy
 from benchmarks.oracles.commands import output_of
@@ -68,7 +68,8 @@ def as_json(command, *arguments):
 
 def in_terminal(*arguments, script="", output=None, **environment):
     """What a terminal receives. With `output`, only standard error goes there."""
-    ours, theirs = pty.openpty()
+    termios = pytest.importorskip("termios")
+    ours, theirs = os.openpty()
     code = f"import sys, bfdpy.cli.main\n{script}\nsys.exit(bfdpy.cli.main.main())"
     usual = {"TERM": "xterm", "NO_COLOR": "", "COLUMNS": "80", "PYTHONIOENCODING": "utf-8"}
     termios.tcsetwinsize(theirs, (24, 80))
