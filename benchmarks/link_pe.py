@@ -3,6 +3,7 @@
 python -m benchmarks.link_pe
 """
 
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -77,6 +78,7 @@ def measure(job: str, inputs: list[str], output: Path) -> list[object]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     print_setting("numpy")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

@@ -45,20 +45,29 @@ class StringTable:
         return self._given[offset]
 
     def many(self, offsets: Array, field: str) -> list[str]:
-        if not (starts := offsets.tolist()):
+        if not len(offsets):
             return []
         data = self._terminated(offsets, field)
-        if len(starts) * len(data) > limits.name_bytes:  # Only then can shared names be too much.
-            terminators = (np.frombuffer(data, np.uint8) == 0).nonzero()[0]
-            at = np.sort(offsets).astype(np.int64)
-            total = int((terminators[terminators.searchsorted(at)] - at).sum())
-            self._source.check_limit("name_bytes", total, self._offset, field)
         text = data.decode("latin-1")  # A character for each byte, so that offsets still hold.
-        find = text.find
-        names = [text[start : find("\0", start)] for start in starts]
+        if len(offsets) * len(data) > limits.name_bytes:  # Only then can shared names be too much.
+            names = self._checked(text, data, offsets.astype(np.int64), field)
+        else:
+            names = _sliced(text, offsets)
         if text.isascii() or "".join(names).isascii():
             return names
         return [name if name.isascii() else decode(name.encode("latin-1")) for name in names]
+
+    def _checked(self, text: str, data: bytes, offsets: Array, field: str) -> list[str]:
+        ends = (np.frombuffer(data, np.uint8) == 0).nonzero()[0]
+        which = ends.searchsorted(offsets)
+        total = int((ends[which] - offsets).sum())
+        self._source.check_limit("name_bytes", total, self._offset, field)
+        if len(ends) > 2 * len(offsets):  # Most of what splitting makes would go unused.
+            return _sliced(text, offsets)
+        names = np.fromiter(text.split("\0"), object)[which]
+        tails = (offsets != np.append(0, ends + 1)[which]).nonzero()[0]
+        names[tails] = np.fromiter(_sliced(text, offsets[tails]), object)
+        return names.tolist()  # type: ignore[no-any-return]
 
     def search(self, name: str, offsets: Array, field: str) -> list[int]:
         """Which of the offsets lead to `name`. Decodes none of the others."""
@@ -86,6 +95,11 @@ class StringTable:
         if not 0 <= offset < max(len(self.data), 1):
             problem = f"points outside its string table of {len(self.data):#x} bytes"
             raise self._source.error(problem, self._offset, field, offset)
+
+
+def _sliced(text: str, offsets: Array) -> list[str]:
+    find = text.find
+    return [text[start : find("\0", start)] for start in offsets.tolist()]
 
 
 class Names(NamedTuple):

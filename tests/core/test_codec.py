@@ -83,6 +83,19 @@ def test_string_tables_keep_any_bytes(names):
 
 
 @given(
+    st.lists(st.sampled_from([b"\0", b"a", b"\xc3", b"\xa9"]), min_size=1, max_size=30),
+    st.lists(st.integers(0, 29)),
+)
+def test_long_tables_of_names_read_as_short_ones(characters, places):
+    table, offsets = string_table(b"".join(characters)), np.array(places, int) % len(characters)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bfdpy.limits, "name_bytes", 0)  # Every table then counts as long.
+        patch.setattr(bfdpy.limits, "bytes_per_byte", 1000)
+        names = table.many(offsets, "name")
+    assert names == [table.at(at, "name") for at in offsets.tolist()]
+
+
+@given(
     st.lists(st.sampled_from([b"\0", b"a", b"b", b"\xc3", b"\xa9"])).map(b"".join),
     st.text(st.sampled_from("ab\0\xe9\udcc3\udca9\ud800"), max_size=2),
 )
