@@ -286,6 +286,10 @@ def test_certificate_is_discarded_only_on_request(tmp_path):
     assert not (tmp_path / "out.exe").exists()
     native = reopened(exe, discard_certificate=True).native
     assert (native.directory(Directory.CERTIFICATE), native.overlay) == ((0, 0), b"overlay!")
+    exe = bfdpy.open_binary(tmp_path / "signed.exe")
+    exe.native.remove_certificates()
+    native = reopened(exe).native
+    assert (len(native.certificates), native.overlay) == (0, b"overlay!")
 
 
 def with_directory(data, which, rva, size):
