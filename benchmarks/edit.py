@@ -1,6 +1,7 @@
 """Time one edit and save of real libraries, side by side with the tools that people use for it.
 
 The edit adds an rpath, or in a PE file replaces an imported DLL. Every run is a fresh process.
+Ratios are of elapsed time, since a thread of numpy's spins idly for a while after its import.
 """
 
 import argparse
@@ -102,7 +103,7 @@ def rows_for(source: Path, target: Path, runs: int) -> list[list]:
             continue
         best = EditCost(*map(min, zip(*costs, strict=True)))
         ours = best if name == "bfdpy" else ours
-        slower = ratio(best.edit_cpu / ours.edit_cpu) if ours else ""
+        slower = ratio(best.edit / ours.edit) if ours else ""
         rows.append([name, *map(milliseconds, best[:3]), f"{best.megabytes:.0f}", slower])
     return rows
 
@@ -117,7 +118,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for format in ("elf", "macho", "pe"):
             for path in corpus.median_and_largest_library(paths, format):
-                heading = ["edit ms", "edit CPU", "process CPU", "peak MB", "CPU / bfdpy's"]
+                heading = ["edit ms", "edit CPU", "process CPU", "peak MB", "ms / bfdpy's"]
                 rows = rows_for(path, Path(folder, "edited"), options.runs)
                 print_table([corpus.label(path), *heading], rows)
 

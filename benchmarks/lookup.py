@@ -107,7 +107,9 @@ def main() -> None:
     print_table(["one name in", "among", "bfdpy, ms", "LIEF, ms", "speed-up"], rows)
     if options.script:
         ours, theirs = (process_cost([sys.executable, "-c", s, options.script]) for s in SCRIPTS)
-        row = [corpus.label(options.script), ours, theirs, ratio(theirs.cpu / ours.cpu)]
+        # A thread of numpy's spins idly after its import, so CPU time exceeds the wait.
+        cells = (f"{milliseconds(cost.wall)} ms elapsed; CPU {cost}" for cost in (ours, theirs))
+        row = [corpus.label(options.script), *cells, ratio(theirs.wall / ours.wall)]
         print_table(["import, open and list the exports of", "bfdpy", "LIEF", "speed-up"], [row])
 
 

@@ -1,8 +1,8 @@
 """What a linker has to know of a CPU beyond its relocations: the code that it writes itself."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from importlib import import_module
+from types import MappingProxyType
 from typing import NamedTuple
 
 from bfdpy.arch import CPUS, Arch
@@ -80,13 +80,12 @@ class Rewrite(NamedTuple):
     """Whether other rewrites count on every relocation of this kind being rewritten."""
 
 
-@dataclass(frozen=True)
-class Linking:
+class Linking(NamedTuple):
     nop: bytes
     jump_through_slot: Stub
     """For an image with a fixed address. Its target is the slot."""
     lazy_binding: LazyBinding | None = None
-    branches: Mapping[str, Branch] = field(default_factory=dict)
+    branches: Mapping[str, Branch] = MappingProxyType({})
     """By relocation kind."""
     got_rewrites: tuple[Rewrite, ...] = ()
     """Reach a symbol of the same image without its GOT slot."""

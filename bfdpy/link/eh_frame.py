@@ -75,21 +75,23 @@ def split_frames(job: Job) -> None:
 
 def _records(job: Job, ids: Array, stored: Array) -> tuple[Array, Array]:
     """Where each record starts in the joined sections, and its section."""
-    sections, starts, parents, length_at = job.sections, [], [], stored.item
+    sections, starts, counts, length_at = job.sections, [], [0], stored.item
     spans = zip(
         ids.tolist(), sections.start[ids].tolist(), sections.size[ids].tolist(), strict=True
     )
     for id, at, size in spans:
         end = at + size
-        while at < end:
-            length = length_at(at) if at + _WORD <= end else end
-            if 0 < length < _WORD or at + _WORD + length > end:
-                job.errors.append(f"{job.describe(id, at + size - end)}: the record is cut short")
-                job.check()
+        while at + _WORD <= end:
+            length = length_at(at)
+            if 0 < length < _WORD or length > end - at - _WORD:
+                break
             starts.append(at)
-            parents.append(id)
             at += _WORD + length
-    return np.array(starts, np.int64), np.array(parents, np.int64)
+        if at != end:
+            job.errors.append(f"{job.describe(id, at + size - end)}: the record is cut short")
+            job.check()
+        counts.append(len(starts))
+    return np.array(starts, np.int64), ids.repeat(np.diff(counts))
 
 
 def pc_rows(job: Job, fdes: Array) -> Array:

@@ -169,7 +169,7 @@ def _gather_relocations(
     relocated = [file.relocated_sections() for file in files]
     ids = np.fromiter(chain.from_iterable(relocated), np.int64)
     ids += first_sections[:-1].repeat(list(map(len, relocated)))
-    is_loaded = job.sections.having(SectionFlag.ALLOC)[ids]
+    is_loaded = job.sections.having(SectionFlag.ALLOC, ids)
     # The job holds this reader, so a strong reference back would keep them both alive.
     reader = RelocationReader(files, first_sections, first_symbols, weakref.proxy(output))
     job.relocations = Relocations.concatenated([Relocations(), *reader.read(ids[is_loaded])])

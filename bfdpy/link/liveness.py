@@ -71,8 +71,8 @@ def sweep(job: Job) -> None:
     """Drop what only describes a dropped section, and the relocations of all that is dropped."""
     sections, relocations = job.sections, job.relocations
     sections.live &= np.append(sections.live, True)[sections.owner]
-    job.relocations = relocations.where(sections.live[relocations.section])
-    _check_places(job, job.relocations.section, job.relocations.offset)
+    relocations.shrink(sections.live[relocations.section])
+    _check_places(job, relocations.section, relocations.offset)
 
 
 def unloaded_relocations(job: Job, is_wanted: Array) -> Iterator[Relocations]:

@@ -46,14 +46,15 @@ def _mergeable(job: Job) -> Array:
     targets = targets[job.by_symbol(is_fit, False)[targets]]
     is_fit[symbols.section[targets[symbols.kind[targets] == SymbolKind.SECTION]]] = False
     is_fit &= sections.alignment <= _LARGEST_ALIGNMENT
-    ids = (is_fit & ~sections.having(SectionFlag.WRITE)).nonzero()[0]
+    ids = is_fit.nonzero()[0]
+    ids = ids[~sections.having(SectionFlag.WRITE, ids)]
     data = np.frombuffer(sections.joined(ids), np.uint8)
     ends, steps = sections.start[ids] + sections.size[ids], sections.entry_size[ids]
     is_terminated = np.zeros(len(ids), np.bool_)
     for size in _CHARACTER_SIZES:
         rows = (steps == size).nonzero()[0]
         is_terminated[rows] = ~data[ends[rows, None] - np.arange(1, size + 1)].any(axis=1)
-    return ids[is_terminated | ~sections.having(SectionFlag.STRINGS)[ids]]
+    return ids[is_terminated | ~sections.having(SectionFlag.STRINGS, ids)]
 
 
 def _fill_pool(job: Job, home: int, ids: Array) -> tuple[Array, Array, Array, Array]:

@@ -65,6 +65,15 @@ class Columns:
     def where(self, is_kept: Array) -> Self:
         return self if is_kept.all() else self.take(is_kept.nonzero()[0])
 
+    def shrink(self, is_kept: Array) -> None:
+        """As `where`, but in place."""
+        if not is_kept.all():
+            self.count = int(np.count_nonzero(is_kept))
+            for name in self.defaults:
+                column = getattr(self, name)
+                column[: self.count] = column[is_kept]
+                setattr(self, name, column[: self.count])
+
     @classmethod
     def concatenated(cls, tables: Sequence[Self]) -> Self:
         whole = cls()
@@ -139,8 +148,9 @@ class Sections(Columns):
         "rank": float("inf"),
     }
 
-    def having(self, flag: SectionFlag) -> Array:
-        return np.frombuffer(bytearray(map(contains, self.flags.tolist(), repeat(flag))), np.bool_)
+    def having(self, flag: SectionFlag, ids: Array | slice = slice(None)) -> Array:
+        found = map(contains, self.flags[ids].tolist(), repeat(flag))
+        return np.frombuffer(bytearray(found), np.bool_)
 
     def named(self, *prefixes: str) -> Array:
         """The ids of the live sections whose names start with one of these."""

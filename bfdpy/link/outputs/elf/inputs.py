@@ -163,8 +163,7 @@ class ElfOutput(Output):
             table.set_st_other(id, table.values("st_other")[id] | int(cpu_bits[at]))
 
     def osabi(self) -> int:
-        is_unique, _ = own_marks(self.job, self.job.global_ids())
-        is_gnu = is_unique.any() or is_ifunc(self.job).any()
+        is_gnu = is_ifunc(self.job).any() or own_marks(self.job, self.job.global_ids())[0].any()
         return elf.ELFOSABI_GNU if is_gnu else elf.ELFOSABI_NONE
 
     def compress_debug(self, binary: Binary) -> bool:
