@@ -14,16 +14,21 @@ from pathlib import Path
 from benchmarks.measure import print_setting, print_table, process_cost
 
 
-def commands(path: str, symbol: str) -> list[list[str]]:
+def commands(path: str, symbol: str) -> list[list]:
     llvm = shutil.which("llvm-objdump-19") or "llvm-objdump"
     return [
-        [sys.executable, "-m", "bfdpy", "disasm", path, *[f"--symbol={symbol}"] * bool(symbol)],
+        [
+            Path(sys.executable).with_name("bfdpy"),
+            "disasm",
+            path,
+            *[f"--symbol={symbol}"] * bool(symbol),
+        ],
         [llvm, "-r", path, f"--disassemble-symbols={symbol}" if symbol else "-d"],
         ["objdump", "-r", path, f"--disassemble={symbol}" if symbol else "-d"],
     ]
 
 
-def measured(command: list[str]) -> str:
+def measured(command: list) -> str:
     try:
         return str(process_cost(command, runs=3))
     except ChildProcessError:
