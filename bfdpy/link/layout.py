@@ -135,12 +135,12 @@ def pack(sections: "Sections", ids: Array, address: int) -> int:
     return shift + sum(sizes.tolist())
 
 
-_NO_PRIORITY = 65536
+_NO_PRIORITY, _MOST_DIGITS = 65536, 18
 
 
 def init_priority(name: str) -> int:
     """The order of constructor tables. The older ".ctors" and ".dtors" count downwards."""
     stem, _, number = name.rpartition(".")
-    if not (number.isascii() and number.isdigit()):
+    if not (number.isascii() and number.isdigit() and len(number) <= _MOST_DIGITS):
         return _NO_PRIORITY
     return _NO_PRIORITY - 1 - int(number) if stem in (".ctors", ".dtors") else int(number)

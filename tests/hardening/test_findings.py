@@ -134,6 +134,20 @@ def test_an_absurd_file_alignment_is_refused_before_it_is_padded_to():
     assert peak < 1 << 24
 
 
+def test_a_number_of_thousands_of_digits_in_a_name_is_no_number():
+    digits = "1" * 5000
+    obj = bfdpy.new("elf", "x86_64")
+    obj.sections.add(f".init_array.{digits}", bytes(8), kind="init_array", alignment=8)
+    assert bfdpy.link([obj], entry=0).sections[".init_array"].size == 8
+    stub = f"""--- !tapi-tbd
+        tbd-version: 4
+        targets: [ x86_64-macos ]
+        install-name: /a.dylib
+        exports: [{{targets: [x86_64-macos], symbols: ['$ld$previous$/b$${digits}$1.0$99.0$$']}}]
+    """
+    assert bfdpy.link([sample("macho"), stub.encode()], "library").libraries == ["/a.dylib"]
+
+
 def test_a_coff_variable_may_be_named_as_its_section():
     binary = bfdpy.new("coff", "x86_64")
     binary.symbols.add("x", section=binary.sections.add("x", b"a", kind="data"), binding="local")

@@ -125,7 +125,7 @@ def sibling_name(segment: str, number: int) -> str:
 
 
 def is_sibling(name: str, segment: str) -> bool:
-    number = re.search(r"\.([0-9]+)\Z", name)
+    number = re.search(r"\.([0-9]{1,9})\Z", name)
     return number is not None and name == sibling_name(segment, int(number[1]))
 
 

@@ -28,7 +28,7 @@ _EF_ARM_EABI, _EF_ARM_SOFT, _EF_ARM_HARD = 0xFF000000, 0x200, 0x400
 _RISCV_STACK_ALIGN, _RISCV_ARCH, _RISCV_UNALIGNED = 4, 5, 6
 _EF_RISCV_ABI = 0xE  # The float ABI and RVE. The other bits are features.
 _RISCV_ORDER = "iemafdqlcbkjtpvnh"
-_EXTENSION = re.compile(r"(.+?)(\d+)p(\d+)")
+_EXTENSION = re.compile(r"(.+?)([0-9]{1,9})p([0-9]{1,9})")
 
 
 def merge(job: Job, sh_types: Array, files: list[int]) -> int:

@@ -18,7 +18,7 @@ from bfdpy.model.binary import Binary
 WEAK, THREAD_LOCAL = c.EXPORT_SYMBOL_FLAGS_WEAK_DEFINITION, c.EXPORT_SYMBOL_FLAGS_KIND_THREAD_LOCAL
 
 _AT_RELEASE = re.compile(r"\$ld\$(hide|install_name)\$os([0-9.]+)\$(.*)")
-_IN_RANGE = re.compile(r"\$ld\$previous\$[^$]*\$[^$]*\$([0-9]+)\$([0-9.]+)\$([0-9.]+)\$(.*)\$")
+_IN_RANGE = re.compile(r"\$ld\$previous\$[^$]*\$[^$]*\$([0-9]{1,9})\$([0-9.]+)\$([0-9.]+)\$(.*)\$")
 
 
 class Dylib(NamedTuple):
