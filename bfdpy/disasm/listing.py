@@ -104,7 +104,7 @@ def _of_export(export: Export, program: Program) -> Span:
     region = program.regions.at(export.address)
     if region is None:
         raise InvalidValueError(f"no section holds {export.name!r}, at {export.address:#x}")
-    start = export.address & ~(region.is_code and program.arch.name == "arm")
+    start = export.address & ~int(region.is_code and program.arch.name == "arm")
     return region, start, _end(program, region, start)
 
 

@@ -148,6 +148,15 @@ def test_a_number_of_thousands_of_digits_in_a_name_is_no_number():
     assert bfdpy.link([sample("macho"), stub.encode()], "library").libraries == ["/a.dylib"]
 
 
+def test_an_export_is_not_added_far_below_the_other_ordinals():
+    image = bfdpy.link([sample("coff")], "library", soname="a.dll").to_bytes()
+    (data,) = with_field(image, "Base", 1 << 30)
+    binary = bfdpy.open(data)
+    with pytest.raises(bfdpy.InvalidValueError, match="cannot have ordinals 1 and"):
+        binary.exports.add("added", binary.exports[0].address)
+    assert not binary.edited
+
+
 def test_a_coff_variable_may_be_named_as_its_section():
     binary = bfdpy.new("coff", "x86_64")
     binary.symbols.add("x", section=binary.sections.add("x", b"a", kind="data"), binding="local")

@@ -161,7 +161,7 @@ class ElfSymbols(SymbolTable):
 
     def start_of(self, id: int) -> int:
         is_thumb_capable = self.file.arch.name == "arm" and self.kind[id] == SymbolKind.FUNCTION
-        return int(self.address[id] & ~is_thumb_capable)  # Bit 0 only selects Thumb mode.
+        return int(self.address[id] & ~int(is_thumb_capable))  # Bit 0 only selects Thumb mode.
 
     # Edits
 

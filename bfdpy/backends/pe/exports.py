@@ -190,6 +190,8 @@ class PeExports(ExportTable):
             free = (n for n in range(1, c.MOST_SHORT_COUNT + 1) if not self.where("ordinal", n))
             ordinal = self._highest + 1 if self._highest < c.MOST_SHORT_COUNT else next(free, 0)
         check_ordinal(ordinal)
+        if self._highest - ordinal > c.MOST_SHORT_COUNT:  # The table has a slot for each between.
+            raise InvalidValueError(f"one table cannot have ordinals {ordinal} and {self._highest}")
         for id in self.where("ordinal", ordinal):
             if (self.rva[id], self.forward[id]) != (rva, forward) or self.name[id] is None:
                 raise InvalidValueError(f"ordinal {ordinal} is taken")
