@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from bfdpy.codec.arrays import Array, Buffer
+from bfdpy.codec.arrays import Array, Buffer, joined
 from bfdpy.codec.blocks import zeros
 from bfdpy.codec.file import LargeFile
 from bfdpy.codec.limits import limits
@@ -131,9 +131,7 @@ class Source:
                 continue
             end = offset + count * shape.size
         parts = [self.rows(schema, offset, count, field) for offset, count in runs]
-        if len(parts) == 1:
-            return parts[0]
-        return np.frombuffer(b"".join([part.tobytes() for part in parts]), shape.dtype)
+        return joined(parts) if parts else np.frombuffer(b"", shape.dtype)
 
     def window(self, offset: int, size: int, field: str, name: str | None = None) -> "Source":
         """A part of this source. Given a `name`, it is a file of its own inside a container."""

@@ -5,6 +5,7 @@ import numpy as np
 from bfdpy.backends.pe import constants as c
 from bfdpy.backends.pe import schemas
 from bfdpy.backends.pe.names import NameWriter
+from bfdpy.codec.arrays import ascending
 from bfdpy.codec.schema import pack_rows
 from bfdpy.link.job import Job
 from bfdpy.model.kinds import NO_ID, Binding, SymbolKind
@@ -18,8 +19,7 @@ def symbol_table(job: Job, names: NameWriter) -> bytes:
     ids = (is_local & (outputs != NO_ID) & (not job.options.discard_locals)).nonzero()[0]
     rows = zip(symbols.name[ids].tolist(), symbols.kind[ids].tolist(), strict=True)
     is_listed = [kind in _LISTED_KINDS and name[:1] not in ("", ".", "$") for name, kind in rows]
-    is_global = np.bincount(job.global_ids()) != 0
-    ids = np.concatenate([ids[np.array(is_listed, np.bool_)], is_global.nonzero()[0]])
+    ids = np.concatenate([ids[np.array(is_listed, np.bool_)], ascending(job.global_ids())])
     ids = ids[outputs[ids] != NO_ID]
     starts = np.array([output.address for output in job.outputs], np.int64)
     columns = {
