@@ -83,6 +83,13 @@ class StringTable:
             starts.append(at)
         return np.isin(offsets, starts).nonzero()[0].tolist()
 
+    def have_prefix(self, offsets: Array, prefix: str) -> Array:
+        """For each offset, whether its name starts so. Decodes none."""
+        key = encode(prefix)
+        data = self.data + bytes(len(key))
+        heads = np.ndarray(len(self.data) + 1, f"S{len(key)}", data, strides=1)
+        return heads[offsets.clip(max=len(self.data))] == key  # type: ignore[no-any-return]
+
     def _terminated(self, offsets: Array, field: str) -> bytes:
         """The table, once it is known to hold a whole name at each offset."""
         if len(offsets):
@@ -116,17 +123,17 @@ class Names(NamedTuple):
         return self.table.search(name, self.offsets, self.field)
 
 
-def decoded_together(columns: Sequence[Names]) -> list[str]:
+def joined_names(columns: Sequence[Names]) -> Names:
     """Short columns, end to end."""
     counts = [len(each.offsets) for each in columns]
     sizes = np.array([len(each.table.data) for each in columns])
     offsets = np.concatenate([each.offsets for each in columns])
     if (offsets >= sizes.clip(1).repeat(counts)).any():
-        return [name for each in columns for name in each.decoded()]  # One of them will say why.
+        for each in columns:
+            each.decoded()  # One of them will say what is wrong.
     data = b"\0".join([*(each.table.data for each in columns), b""])
     offsets = offsets + ((sizes + 1).cumsum() - sizes - 1).repeat(counts)
-    source = Source(data, "the inputs")
-    return StringTable(source, 0, len(data), "names").many(offsets, "names")
+    return Names(StringTable(Source(data, "the inputs"), 0, len(data), "names"), offsets, "names")
 
 
 class StringTableBuilder:

@@ -1,8 +1,8 @@
 """Joins the objects' tables into the job's, in which ids count across all of them."""
 
 import weakref
-from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -23,13 +23,12 @@ from bfdpy.model.kinds import (
     SectionFlag,
     SectionKind,
 )
-from bfdpy.model.native import NativeFile
 from bfdpy.model.table import Table
 
 Cells = dict[str, Array]
 
-_BATCH = 1 << 20
-"""Bytes of objects whose relocations are handled together. Their columns then stay in the cache."""
+_BATCH = 1 << 15
+"""About how many relocations are handled together. Their columns then stay in the cache."""
 _LARGEST_SECTION = 1 << 48
 _LARGEST_ALIGNMENT = 1 << 32
 
@@ -169,39 +168,40 @@ def _gather_relocations(
     relocated = [file.relocated_sections() for file in files]
     ids = np.fromiter(chain.from_iterable(relocated), np.int64)
     ids += first_sections[:-1].repeat(list(map(len, relocated)))
+    counts = np.zeros(job.sections.count, np.int64)
+    counts[ids] = list(chain.from_iterable(each.values() for each in relocated))
     is_loaded = job.sections.having(SectionFlag.ALLOC, ids)
     # The job holds this reader, so a strong reference back would keep them both alive.
-    reader = RelocationReader(files, first_sections, first_symbols, weakref.proxy(output))
+    reader = RelocationReader(counts, first_sections, first_symbols, weakref.proxy(output))
     job.relocations = Relocations.concatenated([Relocations(), *reader.read(ids[is_loaded])])
     job.unloaded = Unloaded(ids[~is_loaded], reader.read)
 
 
 class RelocationReader(NamedTuple):
-    files: list[NativeFile]
+    counts: Array
+    """By section."""
     first_sections: Array
     first_symbols: Array
     output: Output
 
     def read(self, sections: Array) -> Iterator[Relocations]:
         """Those of the sections with these ids, which are in the order of their files."""
+        return map(self._table, self._batches(sections))
+
+    def _batches(self, sections: Array) -> Iterable[Wanted]:
+        """An object's sections stay together."""
         owners = self.first_sections.searchsorted(sections, "right") - 1
-        own_ids = sections - self.first_sections[owners]
-        wanted: dict[int, set[int]] = {}
-        for owner, id in zip(owners.tolist(), own_ids.tolist(), strict=True):
-            wanted.setdefault(owner, set()).add(id)
-        is_wanted = np.zeros(self.first_sections[-1], np.bool_)
-        is_wanted[sections] = True
-        for batch in self._batches(list(wanted)):
-            table = self._table(batch, {self.files[each]: wanted[each] for each in batch})
-            yield table.where(is_wanted[table.section])
+        before = self.counts[sections].cumsum() - self.counts[sections]
+        numbers = before[owners.searchsorted(owners)] // _BATCH
+        rows = np.column_stack([numbers, owners, sections - self.first_sections[owners]])
+        batches: dict[int, Wanted] = {}
+        for number, owner, id in rows.tolist():
+            batches.setdefault(number, {}).setdefault(owner, set()).add(id)
+        return batches.values()
 
-    def _batches(self, owners: list[int]) -> Iterator[list[int]]:
-        ends = np.cumsum([self.files[each].source.size for each in owners])
-        cuts = np.diff(ends // _BATCH).nonzero()[0] + 1
-        return filter(None, (owners[a:b] for a, b in pairwise([0, *cuts.tolist(), len(owners)])))
-
-    def _table(self, owners: list[int], wanted: Wanted) -> Relocations:
-        inputs, counts = self.output.input_relocations(wanted)
+    def _table(self, wanted: Wanted) -> Relocations:
+        inputs, by_owner = self.output.input_relocations(wanted)
+        owners, counts = list(by_owner), list(by_owner.values())
         cells = _numbers(inputs, *Relocations.defaults)
         cells["section"] = cells["section"] + self.first_sections[owners].repeat(counts)
         cells["addend"] = cells["addend"].copy()

@@ -4,8 +4,9 @@ Every default describes a file that lacks the feature, and refuses to edit it.
 """
 
 import weakref
+from collections import Counter
 from collections.abc import Callable, Set
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bfdpy.arch import Arch
 from bfdpy.codec.lazy import lazy
@@ -58,13 +59,17 @@ class NativeFile:
     def relocation_table(self) -> RelocationTable:
         return RelocationTable(self)
 
-    def relocated_sections(self) -> list[int]:
-        """The sections that have relocations, in the file as opened."""
-        return sorted(set(self.relocation_table.section))
+    def relocated_sections(self) -> dict[int, int]:
+        """The sections that have relocations in the file as opened, and roughly how many."""
+        return Counter(self.relocation_table.section)
 
     def relocations_of(self, sections: Set[int]) -> RelocationTable:
-        """A table to read, with those sections' relocations as opened, and perhaps others."""
-        return self.relocation_table
+        """A table to read, with those sections' relocations as opened."""
+        table = self.relocation_table
+        rows = [id for id in table.ids if table.section[id] in sections]
+        names = ("section", "offset", "symbol", "addend", "howto", "subtrahend", "type_id")
+        cells: dict[str, Any] = {name: table.array(name)[rows] for name in names}
+        return RelocationTable(self, len(rows), **cells)
 
     @lazy
     def group_table(self) -> GroupTable:

@@ -14,7 +14,7 @@ from bfdpy.backends.elf.relocations import ElfRelocations
 from bfdpy.backends.elf.section_columns import SectionColumns, may_be_compressed
 from bfdpy.backends.elf.symbols import ElfSymbols, usual_places
 from bfdpy.codec.arrays import ascending, joined
-from bfdpy.codec.strings import decoded_together
+from bfdpy.codec.strings import joined_names
 from bfdpy.model.kinds import NO_ID
 from bfdpy.model.table import Table
 
@@ -25,7 +25,7 @@ class CombinedSections(SectionColumns):
     def __init__(self, files: Sequence[ElfFile]) -> None:
         tables = [file.section_table for file in files]
         records = joined([table.records for table in tables])
-        names = decoded_together([table.stored_names() for table in tables])
+        names = joined_names([table.stored_names() for table in tables]).decoded()
         has_compressed = may_be_compressed(records["sh_flags"].tolist(), names)
         groups, self.compressed = np.full(len(records), NO_ID), {}
         firsts = accumulate([0, *(table.count for table in tables)])
@@ -47,7 +47,7 @@ class CombinedSymbols(ElfSymbols):
         ends, unusual = np.cumsum(counts), (places >= most.repeat(counts)).nonzero()[0]
         for at in ascending(ends.searchsorted(unusual, "right")).tolist():
             places[ends[at] - counts[at] : ends[at]] = tables[at].array("section")
-        names = decoded_together([table.stored_names() for table in tables])
+        names = joined_names([table.stored_names() for table in tables]).decoded()
         Table.__init__(self, files[0], len(records), records=records, name=names)
 
 

@@ -104,8 +104,9 @@ class ElfFile(NativeFile):
     def relocation_targets(self) -> dict[int, int]:
         return find_targets(self.opened, self.is_object)
 
-    def relocated_sections(self) -> list[int]:
-        return list(self.relocation_targets.values())
+    def relocated_sections(self) -> dict[int, int]:
+        sizes, step = self.opened.section_sizes, 3 * self.arch.bits // 8
+        return {target: sizes[id] // step for id, target in self.relocation_targets.items()}
 
     def relocations_of(self, sections: Set[int]) -> ElfRelocations:
         return ElfRelocations({self: sections})

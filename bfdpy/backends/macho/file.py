@@ -1,7 +1,7 @@
 """One Mach-O file. This is what `binary.native` gives."""
 
 import os
-from collections.abc import Set
+from collections.abc import Iterator, Sequence, Set
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -59,11 +59,16 @@ class MachOFile(OpenedFile):
     def relocation_table(self) -> MachORelocations:
         return MachORelocations(self)
 
-    def relocated_sections(self) -> list[int]:
-        return [id for id, count in enumerate(self.section_table.records["nreloc"]) if count]
+    def relocated_sections(self) -> dict[int, int]:
+        counts = self.section_table.records["nreloc"].tolist()
+        return {id: count for id, count in enumerate(counts) if count}
 
     def relocations_of(self, sections: Set[int]) -> MachORelocations:
         return MachORelocations(self, sections)
+
+    def parts(self, sections: Sequence[int]) -> Iterator[tuple["MachOFile", Sequence[int]]]:
+        """The files that hold these sections, with their ids there: see `combined.py`."""
+        yield self, sections
 
     @lazy
     def segment_table(self) -> MachOSegments:

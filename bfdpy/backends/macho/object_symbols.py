@@ -93,7 +93,8 @@ class ObjectSymbols(MachOSymbols):
 
     @lazy
     def _labels(self) -> dict[tuple[int, int], int]:
-        return {(self.section[id], self.offset[id]): id for id in self.opened_labels.tolist()}
+        ids = self.are_labels.nonzero()[0].tolist()
+        return {(self.section[id], self.offset[id]): id for id in ids}
 
     def label_at(self, section: int, offset: int) -> int:
         """A label that stays at a fixed distance from the place, whatever the linker moves."""

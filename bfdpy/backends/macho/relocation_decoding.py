@@ -1,5 +1,6 @@
 """Relocation records to rows, and the arithmetic between a row's addend and the stored one."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,8 +17,9 @@ from bfdpy.backends.macho.relocation_records import (
     is_pcrel,
 )
 from bfdpy.backends.macho.relocation_types import Family
-from bfdpy.codec.arrays import Array
+from bfdpy.codec.arrays import Array, joined
 from bfdpy.codec.schema import layout
+from bfdpy.errors import Error
 from bfdpy.model.kinds import NO_ID
 
 if TYPE_CHECKING:
@@ -95,9 +97,15 @@ def wraps(file: "MachOFile", rows: Rows) -> Array:
     return found[field_size(rows.type_id[found]) == 4]  # type: ignore[no-any-return]
 
 
-def read_rows(file: "MachOFile", family: Family, counts: list[int]) -> tuple[Rows, Bases]:
-    """Addends are those of ADDEND records; the ones in the bytes are left to the caller."""
-    main, section = _all_records(file, counts)
+def table_error(file: "MachOFile", section: int, problem: str, field: str, value: int) -> Error:
+    ((owner, (id,)),) = file.parts([int(section)])
+    offset = owner.section_table.records["reloff"].item(id)
+    return owner.source.error(problem, offset, field, int(value))
+
+
+def read_rows(file: "MachOFile", family: Family, ids: list[int]) -> tuple[Rows, Bases]:
+    """Of those sections. The addends that are in their bytes are left to the caller."""
+    main, section = _all_records(file, ids)
     is_half = has_number(main.type_id, family.subtractor, family.addend, family.pair)
     if len(halves := is_half.nonzero()[0]):
         other = main.take(halves)
@@ -105,7 +113,7 @@ def read_rows(file: "MachOFile", family: Family, counts: list[int]) -> tuple[Row
         _check_pairs(file, main, section, halves, partners)
         paired = partners - halves.searchsorted(partners)
         main, section = main.take(~is_half), section[~is_half]
-    symbol = _symbols(file, main)
+    symbol = _symbols(file, main, section)
     subtrahend, label, anchor, pair = np.full((4, len(section)), NONE)
     addend, pair_value, other_origin = np.zeros((3, len(section)), np.int64)
     if has_scattered := np.count_nonzero(main.is_scattered):
@@ -113,8 +121,8 @@ def read_rows(file: "MachOFile", family: Family, counts: list[int]) -> tuple[Row
         is_data = _are_data(family, main)
         _name_addresses(file, symbol, main.value, is_data & ~is_difference, locals_only=True)
         _name_addresses(file, symbol, main.value, is_data & is_difference, locals_only=False)
-    addresses = np.concatenate([file.symbol_table.opened_addresses.view(np.int64), [0]])
-    place = file.section_table.records["addr"].astype(np.int64)[section] + main.address
+    addresses = file.symbol_table.origins
+    place = file.section_table.opened_starts.take(section) + main.address
     origin = addresses[symbol] * ~main.is_extern
     if has_scattered:
         anchor = np.where(main.is_scattered, main.value - origin, NONE)
@@ -144,7 +152,8 @@ def _fuse(
     subtracts = has_number(other.type_id, family.subtractor)
     differs = has_number(main.type_id, *family.differences)
     taken = rows.subtrahend[at]
-    taken[subtracts | differs] = _symbols(file, other.take(subtracts | differs))
+    named = (subtracts | differs).nonzero()[0]
+    taken[named] = _symbols(file, other.take(named), rows.section[at[named]])
     if np.count_nonzero(main.is_scattered):
         is_named = _are_data(family, main) & differs
         _name_addresses(file, taken, other.value, is_named, locals_only=False)
@@ -167,13 +176,17 @@ def _are_data(family: Family, records: Records) -> Array:
     return found
 
 
-def _all_records(file: "MachOFile", counts: list[int]) -> tuple[Records, Array]:
+def _all_records(file: "MachOFile", ids: list[int]) -> tuple[Records, Array]:
+    rows = joined([_stored_records(*part) for part in file.parts(ids)])
+    return decode_records(file, rows), np.repeat(ids, file.section_table.records["nreloc"][ids])
+
+
+def _stored_records(file: "MachOFile", ids: Sequence[int]) -> Array:
     headers, schema = file.section_table.records, file.schemas.relocation
+    offsets, counts = (list(map(headers[field].item, ids)) for field in ("reloff", "nreloc"))
     if sum(counts) * layout(schema).size > file.source.size:
         raise file.source.error("is more than the file holds", 0, "nreloc", max(counts))
-    tables = zip(headers["reloff"].tolist(), counts, strict=True)
-    rows = file.source.joined_rows(schema, tables, "reloff")
-    return decode_records(file, rows), np.arange(len(counts)).repeat(counts)
+    return file.source.joined_rows(schema, zip(offsets, counts, strict=True), "reloff")
 
 
 def _check_pairs(
@@ -184,24 +197,20 @@ def _check_pairs(
     broken = owner[partners] != owners[halves]
     if broken.any():
         half = int(halves[broken][0])
-        offset = int(file.section_table.records["reloff"][owners[half]])
         problem = "is half of a pair that has no other half"
-        raise file.source.error(problem, offset, "r_type", int(records.type_id[half] & R_TYPE))
+        raise table_error(file, owners[half], problem, "r_type", records.type_id[half] & R_TYPE)
 
 
-def _symbols(file: "MachOFile", records: Records) -> Array:
-    sections, listed = file.section_table, file.symbol_table.opened_count
-    rows = (~records.is_extern).nonzero()[0]
-    section = records.value[rows] - 1  # R_ABS, for no section, is 0.
-    if np.count_nonzero(scattered := records.is_scattered[rows]):
-        section[scattered] = sections.opened_at(records.value[rows[scattered]])
-    beyond = records.value >= listed
-    beyond[rows] = section >= len(sections.records)
-    if np.count_nonzero(beyond):
-        value = int(records.value[beyond][0])
-        raise file.source.error("names no symbol or section", 0, "r_symbolnum", value)
-    ids = records.value.copy()
-    ids[rows] = np.where(section < 0, NO_ID, listed + section)
+def _symbols(file: "MachOFile", records: Records, section: Array) -> Array:
+    (firsts, counts), scope = file.symbol_table.scopes, 2 * section + records.is_extern
+    numbers = records.value - ~records.is_extern  # Sections count from 1: R_ABS, for none, is 0.
+    if np.count_nonzero(scattered := records.is_scattered):
+        numbers[scattered] = file.section_table.opened_at(records.value[scattered])
+    for row in (numbers >= counts.take(scope)).nonzero()[0][:1]:
+        problem = "names no symbol or section"
+        raise table_error(file, section[row], problem, "r_symbolnum", records.value[row])
+    ids: Array = numbers + firsts.take(scope)
+    ids[numbers < 0] = NO_ID
     return ids
 
 
@@ -223,7 +232,5 @@ def _name_addresses(
 def _are_labels(file: "MachOFile", taken: Array, section: Array) -> Array:
     """Which of the symbols that SUBTRACTORs take away only stand for a place nearby."""
     symbols = file.symbol_table
-    is_label = np.zeros(len(symbols.records) + 1, bool)
-    is_label[symbols.opened_labels] = True
-    found: Array = is_label[taken] & (symbols.opened_sections[taken] == section)
+    found: Array = symbols.are_labels[taken] & (symbols.opened_sections[taken] == section)
     return found

@@ -60,12 +60,16 @@ def _type_ids(byteorder: ByteOrder) -> tuple[int, Array, Array]:
     return at, type_ids, extern & 1 != 0
 
 
+def may_scatter(file: "MachOFile") -> bool:
+    return file.header.cputype not in _NEVER_SCATTERED
+
+
 def decode_records(file: "MachOFile", rows: Array) -> Records:
     first, second = rows["r_word0"].astype(np.int64), rows["r_word1"].astype(np.int64)
     at, ids, externs = _type_ids(file.arch.byteorder)
     symbol, bits = second >> _SHIFTS[file.arch.byteorder][0], second >> at & 0xFF
     type_ids, is_extern = ids[bits], externs[bits]
-    if file.header.cputype in _NEVER_SCATTERED:
+    if not may_scatter(file):
         return Records(first, type_ids, symbol & LOW24, is_extern, np.zeros(len(rows), bool))
     scattered = first >> _SCATTERED_SHIFT != 0
     return Records(

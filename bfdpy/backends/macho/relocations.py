@@ -1,8 +1,7 @@
 """The relocations of an object's sections, and edits to them."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import lru_cache
-from itertools import compress
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from bfdpy.backends.macho.relocation_decoding import (
     as_int32,
     has_number,
     read_rows,
+    table_error,
     wraps,
 )
 from bfdpy.backends.macho.relocation_records import R_TYPE, TYPE_IDS, field_size, is_pcrel, type_id
@@ -57,6 +57,13 @@ def _type_tables(cputype: int, arch: Arch) -> _TypeTables:
     return _TypeTables(is_known, is_known & ~has_number(ids, *family.not_in_place), howtos)
 
 
+def _opened_contents(file: "MachOFile", ids: Sequence[int]) -> Iterator[bytes]:
+    sections, source = file.section_table, file.source
+    total = sum(map(sections.records["size"].item, ids))
+    source.check(0, min(total, source.size + 1), "size of the sections with relocations")
+    return map(sections.opened_data, ids)
+
+
 class MachORelocations(RelocationTable):
     written_as: ClassVar[Mapping[str, str]] = {
         "jump": "call",
@@ -72,20 +79,18 @@ class MachORelocations(RelocationTable):
     pair_value = Constant(0)
 
     def __init__(self, file: "MachOFile", wanted: Set[int] | None = None) -> None:
+        """`wanted` are some of the sections that have relocations."""
         self.family = types.FAMILIES.get(file.header.cputype, types.UNKNOWN_FAMILY)
         self.edited_sections: set[int] = set()
-        counts = file.section_table.records["nreloc"].tolist()
-        if wanted is not None:
-            counts = [count * (id in wanted) for id, count in enumerate(counts)]
-        if not any(counts):
+        if not (ids := sorted(file.relocated_sections() if wanted is None else wanted)):
             empty: dict[str, Any] = dict.fromkeys(Rows._fields, np.arange(0))
             super().__init__(file, **empty)  # So that they grow as arrays.
             return
-        rows, bases = read_rows(file, self.family, counts)
+        rows, bases = read_rows(file, self.family, ids)
         columns: dict[str, Any] = rows._asdict() | {"offset": rows.offset.view(np.uint64)}
         howtos = np.empty(len(rows.offset), np.int64)
         super().__init__(file, len(howtos), howto=howtos, **columns)
-        data, positions = self._opened_bytes(rows, counts)
+        data, positions = self._opened_bytes(rows, ids)
         howtos[:] = self._refined(rows, data, positions)
         at = self.in_place(rows.type_id).nonzero()[0]
         stored = self.read_addends(data, positions[at], rows.type_id[at], howtos[at])
@@ -119,19 +124,15 @@ class MachORelocations(RelocationTable):
     def rows(self, ids: Array | slice) -> Rows:
         return Rows(*(self.array(column)[ids].view(np.int64) for column in Rows._fields))
 
-    def _opened_bytes(self, rows: Rows, counts: list[int]) -> tuple[bytes, Array]:
-        sections, source = self.file.section_table, self.file.source
-        total = sum(compress(sections.records["size"].tolist(), counts))
-        source.check(0, min(total, source.size + 1), "size of the sections with relocations")
-        parts = [sections.opened_data(id) if count else b"" for id, count in enumerate(counts)]
+    def _opened_bytes(self, rows: Rows, ids: list[int]) -> tuple[bytes, Array]:
+        parts = [data for part in self.file.parts(ids) for data in _opened_contents(*part)]
         sizes = np.array(list(map(len, parts)))
-        ends = rows.offset + field_size(rows.type_id)
-        outside = (ends > sizes[rows.section]) & self.is_known(rows.type_id)
-        if np.count_nonzero(outside):
-            at = int(sections.records["reloff"][rows.section[outside][0]])
-            value = int(rows.offset[outside][0])
-            raise source.error("lies outside its section", at, "r_address", value)
-        return b"".join(parts), (sizes.cumsum() - sizes)[rows.section] + rows.offset
+        counts = np.diff(rows.section.searchsorted([*ids, ids[-1] + 1]))
+        outside = (rows.offset + field_size(rows.type_id) > sizes.repeat(counts)).nonzero()[0]
+        for row in outside[self.is_known(rows.type_id[outside])][:1]:
+            problem = "lies outside its section"
+            raise table_error(self.file, rows.section[row], problem, "r_address", rows.offset[row])
+        return b"".join(parts), (sizes.cumsum() - sizes).repeat(counts) + rows.offset
 
     def _refined(self, rows: Rows, data: Buffer, positions: Array) -> Array:
         """The howtos, where one type serves several and the instruction tells which."""

@@ -8,6 +8,7 @@ import numpy as np
 from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho import section_kinds as kinds
 from bfdpy.codec.arrays import Array
+from bfdpy.codec.lazy import lazy
 from bfdpy.codec.schema import layout, rows_of
 from bfdpy.codec.strings import decode_padded
 from bfdpy.errors import InvalidValueError, LayoutError, UnsupportedError
@@ -97,6 +98,11 @@ class MachOSections(SectionTable):
                 yield id, slice(start, start + self.size[id] // self.entry_size[id])
 
     # The file as it was opened
+
+    @lazy
+    def opened_starts(self) -> Array:
+        """The addresses as int64, and then a 0 for NO_ID."""
+        return np.append(self.records["addr"].astype(np.int64), 0)
 
     def opened_data(self, id: int) -> bytes:
         if id >= len(self.records):

@@ -1,15 +1,13 @@
 """The symbol table: reading it, and the edits that objects and images share."""
 
 from collections.abc import Iterable, Sequence, Set
-from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bfdpy.backends.macho import constants as c
-from bfdpy.codec.arrays import Array
+from bfdpy.codec.arrays import Array, joined
 from bfdpy.codec.lazy import lazy
-from bfdpy.codec.schema import layout
 from bfdpy.codec.strings import Names, StringTable
 from bfdpy.errors import UnsupportedError
 from bfdpy.model.kinds import (
@@ -23,7 +21,7 @@ from bfdpy.model.kinds import (
     Visibility,
 )
 from bfdpy.model.table import stored
-from bfdpy.model.tables import NewSymbol, SymbolTable
+from bfdpy.model.tables import Globals, NewSymbol, SymbolTable
 
 if TYPE_CHECKING:
     from bfdpy.backends.macho.file import MachOFile
@@ -49,9 +47,25 @@ def _place_of(n_type: int) -> int:
 _PLACES = np.array([_place_of(n_type) for n_type in range(256)])
 
 
+def places_of(records: Array, first: Array | int, count: Array | int) -> Array:
+    """The "section" column, where `count` sections have the ids from `first` on."""
+    places, numbers = _PLACES.take(records["n_type"]), records["n_sect"].astype(np.int64)
+    inside = np.where((numbers > 0) & (numbers <= count), numbers + (first - 1), ELSEWHERE)
+    places = np.where(places == _IN_SECTION, inside, places)
+    places[(records["n_type"] & ~np.uint8(c.N_PEXT) == c.N_EXT) & (records["n_value"] != 0)] = (
+        COMMON
+    )
+    return places
+
+
 def is_import(records: Array) -> Array:
     n_type = records["n_type"] & ~np.uint8(c.N_PEXT)
     found: Array = (n_type == c.N_EXT) & (records["n_value"] == 0) | (n_type == c.N_PBUD | c.N_EXT)
+    return found
+
+
+def _are_weak(records: Array, is_defined: Array) -> Array:
+    found: Array = records["n_desc"] & np.where(is_defined, c.N_WEAK_DEF, c.N_WEAK_REF) != 0
     return found
 
 
@@ -71,7 +85,7 @@ class MachOSymbols(SymbolTable):
             extra = np.zeros(len(sections), records.dtype)
             extra["n_type"], extra["n_value"] = c.N_SECT, sections["addr"]
             self.section_symbols = {id: len(records) + id for id in range(len(sections))}
-            records = np.concatenate([records, extra], dtype=layout(file.schemas.nlist).dtype)
+            records = joined([records, extra])
         super().__init__(file, len(records), records=records, listed=range(self.opened_count))
 
     @lazy
@@ -81,21 +95,41 @@ class MachOSymbols(SymbolTable):
 
     @lazy
     def opened_sections(self) -> Array:
-        records, count = self.records, len(self.file.section_table.records)
-        places, numbers = _PLACES[records["n_type"]], records["n_sect"].astype(np.int64)
-        inside = np.where((numbers > 0) & (numbers <= count), numbers - 1, ELSEWHERE)
-        places = np.where(places == _IN_SECTION, inside, places)
-        places[(records["n_type"] & ~np.uint8(c.N_PEXT) == c.N_EXT) & (records["n_value"] != 0)] = (
-            COMMON
-        )
-        places[self.opened_count :] = np.arange(len(records) - self.opened_count)
+        places = places_of(self.records, 0, len(self.file.section_table.records))
+        places[self.opened_stand_ins] = np.arange(len(self.opened_stand_ins))
         return places
 
-    def stored_names(self) -> Names:
-        offsets, data = self.records["n_strx"][: self.opened_count], self.strings.data
+    @lazy
+    def opened_stand_ins(self) -> Array:
+        return np.arange(self.opened_count, len(self.records))
+
+    @lazy
+    def scopes(self) -> tuple[Array, Array]:
+        """The first id that r_symbolnum can mean, and how many: by 2 * section + r_extern."""
+        count = len(self.file.section_table.records)
+        return np.array([self.opened_count, 0] * count), np.array(
+            [count, self.opened_count] * count
+        )
+
+    @lazy
+    def opened_names(self) -> Names:
+        offsets, data = self.records["n_strx"], self.strings.data
         if data[:1] not in (b"", b"\0"):  # Index 0 is no name, whatever is there.
             offsets = np.where(offsets, offsets, max(data.find(0), 0))
         return Names(self.strings, offsets, "n_strx")
+
+    def stored_names(self) -> Names:
+        table, offsets, field = self.opened_names
+        return Names(table, offsets[: self.opened_count], field)
+
+    def globals(self) -> Globals:
+        n_type, (table, offsets, field) = self.records["n_type"], self.opened_names
+        ids = (n_type & (c.N_STAB | c.N_EXT) == c.N_EXT).nonzero()[0]
+        records = self.records.take(ids)
+        is_defined = ~is_import(records)
+        is_strong = ~_are_weak(records, is_defined)
+        names = table.many(offsets[ids], field)
+        return Globals(ids.tolist(), names, is_defined.tolist(), is_strong.tolist())
 
     @stored
     def name(self) -> list[str]:
@@ -126,9 +160,14 @@ class MachOSymbols(SymbolTable):
         has_none = (places == UNDEFINED) | (places == COMMON) | is_alias
         return np.where(has_none, 0, self.records["n_value"]).astype(np.uint64)
 
+    @lazy
+    def origins(self) -> Array:
+        """`opened_addresses` as int64, and then a 0 for NO_ID."""
+        return np.append(self.opened_addresses.view(np.int64), 0)
+
     @stored
     def offset(self) -> Array:
-        starts = np.append(self.file.section_table.records["addr"].astype(np.uint64), np.uint64(0))
+        starts = self.file.section_table.opened_starts.view(np.uint64)
         offsets: Array = self.opened_addresses - starts[np.maximum(self.opened_sections, -1)]
         return offsets
 
@@ -144,8 +183,7 @@ class MachOSymbols(SymbolTable):
     @stored
     def binding(self) -> Array:
         is_external = self.records["n_type"] & (c.N_STAB | c.N_EXT) == c.N_EXT
-        weak_bit = np.where(self.opened_sections == UNDEFINED, c.N_WEAK_REF, c.N_WEAK_DEF)
-        is_weak = self.records["n_desc"] & weak_bit != 0
+        is_weak = _are_weak(self.records, self.opened_sections != UNDEFINED)
         bindings: Array = _BINDINGS[is_external * (1 + is_weak)]
         return bindings
 
@@ -160,21 +198,18 @@ class MachOSymbols(SymbolTable):
         places = [*range(len(self.file.section_table.records)), *range(ELSEWHERE, 0)]
         kinds: Array = np.array(list(map(self.kind_in, places)), object)[self.opened_sections]
         kinds[self.records["n_type"] & c.N_STAB != 0] = SymbolKind.DEBUG
-        kinds[self.opened_count :] = SymbolKind.SECTION
-        if self.file.is_object and len(self.opened_labels):
-            labels = self.opened_labels
-            kinds[labels[self.array("offset")[labels] == 0]] = SymbolKind.SECTION
+        kinds[self.opened_stand_ins] = SymbolKind.SECTION
+        if self.file.is_object:
+            kinds[self.are_labels & (self.array("offset") == 0)] = SymbolKind.SECTION
         return kinds
 
     @lazy
-    def opened_labels(self) -> Array:
-        if LABEL.encode() not in self.strings.data:
-            return np.zeros(0, np.int64)
-        ids = ((self.records["n_type"] == c.N_SECT) & (self.opened_sections >= 0)).nonzero()[0]
-        offsets = self.records["n_strx"][ids].tolist()
-        are_labels = map(self.strings.data.startswith, repeat(LABEL.encode()), offsets)
-        labels: Array = ids[np.fromiter(are_labels, bool, len(ids))]
-        return labels
+    def are_labels(self) -> Array:
+        """For each row of the file as opened."""
+        table, offsets, _ = self.opened_names
+        found: Array = (self.records["n_type"] == c.N_SECT) & (self.opened_sections >= 0)
+        found[found] = table.have_prefix(offsets[found], LABEL)
+        return found
 
     @stored
     def library(self) -> list[str | None]:

@@ -59,8 +59,9 @@ class ObjectFile(CoffFile):
     def relocation_table(self) -> "CoffRelocations":
         return self.relocations_of(None)
 
-    def relocated_sections(self) -> list[int]:
-        return self.section_records["NumberOfRelocations"].nonzero()[0].tolist()
+    def relocated_sections(self) -> dict[int, int]:
+        counts = self.section_records["NumberOfRelocations"].tolist()
+        return {id: count for id, count in enumerate(counts) if count}
 
     def relocations_of(self, sections: Set[int] | None) -> "CoffRelocations":
         import bfdpy.backends.pe.relocations as reader

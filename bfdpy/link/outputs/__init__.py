@@ -12,7 +12,6 @@ from bfdpy.link.job import Job, Library
 from bfdpy.link.layout import Layout
 from bfdpy.link.options import Input, refuse_options
 from bfdpy.model.binary import Binary
-from bfdpy.model.native import NativeFile
 from bfdpy.model.table import Table
 
 _MODULES = {name: f"bfdpy.link.outputs.{name}" for name in ("elf", "coff", "macho")}
@@ -21,8 +20,8 @@ _OBJECT_FORMATS = {"pe": "coff"}
 RAW_FORMATS = ("raw", "ihex", "srec")
 _KINDS = ("executable", "library", "object", "flat")
 
-Wanted = dict[NativeFile, set[int]]
-"""By object, the sections whose relocations are to be read."""
+Wanted = dict[int, set[int]]
+"""By index into `Job.objects`, the sections whose relocations are to be read."""
 
 
 class Output:
@@ -83,10 +82,11 @@ class Output:
         files = [each.binary.native for each in self.job.objects]
         return [file.section_table for file in files], [file.symbol_table for file in files]
 
-    def input_relocations(self, files: Wanted) -> tuple[Sequence[Table], list[int]]:
-        """The same for some objects' relocations, and how many each object has."""
-        tables = [file.relocations_of(sections) for file, sections in files.items()]
-        return tables, [table.count for table in tables]
+    def input_relocations(self, wanted: Wanted) -> tuple[Sequence[Table], dict[int, int]]:
+        """The same for relocations; and by object, the number of rows whose ids count from its."""
+        objects = self.job.objects
+        tables = {at: objects[at].binary.native.relocations_of(ids) for at, ids in wanted.items()}
+        return list(tables.values()), {at: table.count for at, table in tables.items()}
 
     def admit(self) -> None:
         """Act on what only this format's inputs say, and adopt the sections of other formats."""

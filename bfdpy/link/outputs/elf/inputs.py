@@ -85,11 +85,12 @@ class ElfOutput(Output):
             return super().input_tables()
         return [CombinedSections(files)], [CombinedSymbols(files)]
 
-    def input_relocations(self, files: Wanted) -> tuple[Sequence[Table], list[int]]:
-        own = {file: files[file] for file in files if isinstance(file, ElfFile)}
-        if len(own) < len(files) or (table := combined_relocations(own)) is None:
-            return super().input_relocations(files)
-        return [table], table.file_counts
+    def input_relocations(self, wanted: Wanted) -> tuple[Sequence[Table], dict[int, int]]:
+        files = ((self.job.objects[at].binary.native, ids) for at, ids in wanted.items())
+        own = {file: ids for file, ids in files if isinstance(file, ElfFile)}
+        if len(own) < len(wanted) or (table := combined_relocations(own)) is None:
+            return super().input_relocations(wanted)
+        return [table], dict(zip(wanted, table.file_counts, strict=True))
 
     def admit(self) -> None:
         job, sections = self.job, self.job.sections

@@ -7,7 +7,7 @@ import numpy as np
 from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho import section_kinds as kinds
 from bfdpy.backends.macho.commands import LoadCommand, total_size
-from bfdpy.codec.arrays import Array, are_among
+from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import layout
 from bfdpy.link import contents, diagnostics, liveness, relax
 from bfdpy.link.job import Job, Library
@@ -72,18 +72,16 @@ class MachOImage(MachOOutput, ImageOutput):
     def libraries_asked_for(self) -> Iterable[Input]:
         return self._asked_for
 
-    def input_relocations(self, files: Wanted) -> tuple[Sequence[Table], list[int]]:
-        tables, counts = super().input_relocations(files)
-        for wanted, table in zip(files.values(), tables, strict=True):
-            is_wanted = are_among(table.array("section"), np.array(list(wanted)))
-            self._relocation_types.append(table.array("type_id")[is_wanted].astype(np.uint8))
+    def input_relocations(self, wanted: Wanted) -> tuple[Sequence[Table], dict[int, int]]:
+        tables, counts = super().input_relocations(wanted)
+        self._relocation_types += [table.array("type_id").astype(np.uint8) for table in tables]
         return tables, counts
 
     def admit(self) -> None:
         super().admit()
         job, sections = self.job, self.job.sections
         self.release = headers.release_for(job.options, *self.target())
-        self.objects = Objects(job, np.concatenate(self._relocation_types))
+        self.objects = Objects(job, *self.native_tables(), np.concatenate(self._relocation_types))
         self.entries = frames.admit_frames(job, self.objects, self.cpu.dwarf_mode)
         sections.live &= sections.having(SectionFlag.ALLOC)
         bits = self.objects.section_flags

@@ -1,18 +1,26 @@
 """What Mach-O inputs say beyond the neutral model."""
 
+from collections.abc import Sequence
+from itertools import accumulate, pairwise, starmap
+
 import numpy as np
 
 from bfdpy import api
 from bfdpy.backends.macho import constants as c
+from bfdpy.backends.macho.combined import CombinedFile
 from bfdpy.backends.macho.file import MachOFile
 from bfdpy.backends.macho.references import bare_pointers
+from bfdpy.backends.macho.relocation_records import may_scatter
 from bfdpy.backends.macho.versions import version_number
 from bfdpy.codec.arrays import Array
+from bfdpy.codec.lazy import lazy
 from bfdpy.link import foreign
 from bfdpy.link.job import Job
-from bfdpy.link.outputs import Output
+from bfdpy.link.outputs import Output, Wanted
+from bfdpy.link.tables import NO_SYMBOL
 from bfdpy.model.binary import Binary
 from bfdpy.model.kinds import NO_ID, USUAL_FLAGS, Format, SectionKind
+from bfdpy.model.table import Table
 
 _NAME_OF_KIND = {
     SectionKind.CODE: "__TEXT,__text",
@@ -23,19 +31,51 @@ _NAME_OF_KIND = {
 _KEPT_MARKS = c.N_NO_DEAD_STRIP | c.REFERENCED_DYNAMICALLY | c.N_SYMBOL_RESOLVER
 
 
+Placed = list[tuple[slice, Table]]
+"""Tables, each with the rows that it has among the job's."""
+
+
+def _placed(tables: Sequence[Table], start: int) -> Placed:
+    bounds = pairwise(accumulate((table.count for table in tables), initial=start))
+    pairs = zip(starmap(slice, bounds), tables, strict=True)
+    return [(rows, table) for rows, table in pairs if table.file.format == Format.MACHO]
+
+
 class MachOOutput(Output):
     def __init__(self, job: Job) -> None:
         super().__init__(job, Format.MACHO)
+
+    @lazy
+    def combined(self) -> CombinedFile | None:
+        natives = (each.binary.native for each in self.job.objects)
+        files = [file for file in natives if isinstance(file, MachOFile)]
+        is_all = len(files) == len(self.job.objects) > 0
+        return CombinedFile(files) if is_all and not may_scatter(files[0]) else None
+
+    def input_tables(self) -> tuple[Sequence[Table], Sequence[Table]]:
+        if not (file := self.combined):
+            return super().input_tables()
+        return [file.section_table], [file.symbol_table]
+
+    def input_relocations(self, wanted: Wanted) -> tuple[Sequence[Table], dict[int, int]]:
+        if not (file := self.combined):
+            return super().input_relocations(wanted)
+        firsts = file.first_sections
+        table = file.relocations_of({firsts[at] + id for at, ids in wanted.items() for id in ids})
+        return [table], {0: table.count}
 
     def admit(self) -> None:
         """Sections get their long names. DWARF goes: no relocations tie its sections together."""
         job, sections = self.job, self.job.sections
         self._unprotect_pointers(foreign.adopt(job, self.format, _NAME_OF_KIND))
-        for id in (sections.live & foreign.is_native(job, self.format)[sections.file]).nonzero()[0]:
-            table = job.objects[sections.file[id]].binary.native.section_table
-            segment = table.values("segment_name")[sections.native_id[id]]
-            sections.name[id] = f"{segment},{sections.name[id]}"
+        for rows, table in self.native_tables()[0]:
+            sections.name[rows] = table.array("segment_name") + "," + sections.name[rows]
         sections.live[sections.named("__DWARF,", "__DATA,__llvm_addrsig")] = False
+
+    def native_tables(self) -> tuple[Placed, Placed]:
+        """The Mach-O ones among the `input_tables`."""
+        sections, symbols = self.input_tables()
+        return _placed(sections, 0), _placed(symbols, NO_SYMBOL + 1)
 
     def _unprotect_pointers(self, adopted: Array) -> None:
         """Other formats have them among constants, but dyld fixes up only writable segments."""
@@ -52,13 +92,14 @@ class MachOOutput(Output):
         """By default the objects' platform, and the latest release that any of them asks for."""
         job, options = self.job, self.job.options
         natives = (each.binary.native for each in job.objects)
-        stated = [file for file in natives if isinstance(file, MachOFile) and file.platform]
-        platform = options.platform or (str(stated[0].platform) if stated else "macos")
-        for file in stated:
-            if file.platform != platform:
-                job.errors.append(f"{file.source.name} is for {file.platform}, not {platform}")
-        latest = max((str(file.minimum_os) for file in stated), key=version_number, default=None)
-        return platform, options.minimum_os or latest
+        files = (file for file in natives if isinstance(file, MachOFile))
+        stated = {file: theirs for file in files if (theirs := file.platform)}
+        platform = options.platform or next(iter(stated.values()), "macos")
+        for file, theirs in stated.items():
+            if theirs != platform:
+                job.errors.append(f"{file.source.name} is for {theirs}, not {platform}")
+        releases = (str(file.minimum_os) for file in stated)
+        return platform, options.minimum_os or max(releases, key=version_number, default=None)
 
     def new_object(self) -> Binary:
         platform, minimum = self.target()

@@ -9,6 +9,7 @@ from bfdpy.backends.macho.relocation_decoding import has_number
 from bfdpy.backends.macho.section_kinds import INDIRECT_TYPES
 from bfdpy.codec.arrays import Array, are_among, ascending
 from bfdpy.link.job import Job
+from bfdpy.link.outputs.macho.inputs import Placed
 from bfdpy.link.tables import NO_SYMBOL
 from bfdpy.model.kinds import COMMON, NO_ID, SectionFlag, SymbolKind, Visibility
 
@@ -28,7 +29,9 @@ def labels(job: Job, sections: Array, offsets: Array) -> Array:
 class Objects:
     """Made before any symbol is resolved. The columns have rows only for the inputs' items."""
 
-    def __init__(self, job: Job, type_ids: Array) -> None:
+    def __init__(
+        self, job: Job, own_sections: Placed, own_symbols: Placed, type_ids: Array
+    ) -> None:
         """`type_ids` are those of the job's relocations."""
         self._type_ids = type_ids
         self.job, sections, symbols = job, job.sections, job.symbols
@@ -36,15 +39,19 @@ class Objects:
         self.files = {index: file for index, file in natives if isinstance(file, MachOFile)}
         self.first_sections = sections.file.searchsorted(np.arange(len(job.objects))).tolist()
         self.section_flags = np.zeros(sections.count, np.int64)
-        self.is_divisible = np.zeros(sections.count, np.bool_)
+        has_atoms = np.zeros(len(job.objects), np.bool_)
+        has_atoms[list(self.files)] = [file.symbol_table.has_atoms for file in self.files.values()]
+        self.is_divisible = has_atoms[sections.file]
         self.n_desc = np.zeros(symbols.count, np.int64)
         self.is_hidden = (symbols.visibility == Visibility.HIDDEN) | (
             symbols.visibility == Visibility.INTERNAL
         )
         self.binding, self.section = symbols.binding.copy(), symbols.section.copy()
         self.aliases: dict[str, str] = {}
-        for index, file in self.files.items():
-            self._read(file, self.first_sections[index], int(symbols.file.searchsorted(index)))
+        for rows, table in own_sections:
+            self.section_flags[rows] = table.records["section_flags"]
+        for rows, table in own_symbols:
+            self._read_symbols(rows, table.records)
         self._refuse_unusual()
         for id in ((symbols.section == COMMON) & (symbols.alignment == 1)).nonzero()[0]:
             natural = 1 << (int(symbols.size[id]) - 1).bit_length()  # No alignment was given.
@@ -52,16 +59,12 @@ class Objects:
         self._label_targets()
         self.data_in_code = self._data_in_code()
 
-    def _read(self, file: MachOFile, first_section: int, first_symbol: int) -> None:
-        flags, table = file.section_table.records["section_flags"], file.symbol_table
-        rows = slice(first_section, first_section + len(flags))
-        self.section_flags[rows] = flags
-        self.is_divisible[rows] = file.header.flags & c.MH_SUBSECTIONS_VIA_SYMBOLS
-        n_type = table.records["n_type"]
-        n_desc = table.records["n_desc"] * (n_type & c.N_STAB == 0)
-        self.n_desc[first_symbol : first_symbol + len(n_type)] = n_desc
-        for id in (n_type & ~np.uint8(c.N_PEXT) == c.N_INDR | c.N_EXT).nonzero()[0].tolist():
-            self.aliases[table.name[id]] = table.alias[id]
+    def _read_symbols(self, rows: slice, records: Array) -> None:
+        symbols, n_type = self.job.symbols, records["n_type"]
+        self.n_desc[rows] = records["n_desc"] * (n_type & c.N_STAB == 0)
+        for id in (n_type & ~np.uint8(c.N_PEXT) == c.N_INDR | c.N_EXT).nonzero()[0] + rows.start:
+            table, own_id = self.files[symbols.file[id]].symbol_table, symbols.native_id[id]
+            self.aliases[table.name[own_id]] = table.alias[own_id]
 
     def _refuse_unusual(self) -> None:
         job, section_types = self.job, self.section_flags & c.SECTION_TYPE
