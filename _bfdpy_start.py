@@ -6,6 +6,8 @@ import os
 import sys
 from typing import NoReturn
 
+_BLOCK = 30 << 20
+
 
 def bfdpy() -> NoReturn:
     _prepare()
@@ -18,6 +20,7 @@ def bfdpy() -> NoReturn:
 
 def ld() -> NoReturn:
     _prepare()  # A link frees almost nothing before it ends, so the collector stays off.
+    _anchor = _use_huge_pages()
     from bfdpy.cli.ld import run
 
     _end(run(sys.argv[1:], on_saved=lambda: _end(0)))
@@ -26,7 +29,17 @@ def ld() -> NoReturn:
 def _prepare() -> None:
     gc.disable()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Or numpy starts a busy, unused thread per core.
-    bytes(30 << 20)  # Once glibc has freed a block this large, it reuses memory, not remaps it.
+    bytes(_BLOCK)  # Once glibc has freed a block this large, it reuses memory, not remaps it.
+
+
+def _use_huge_pages() -> object:
+    """numpy asks Linux for them under a large array, and the heap keeps them once it is freed.
+
+    They spare a link most of its page faults. Hold the result, or the heap shrinks again.
+    """
+    import numpy as np
+
+    return [np.empty(_BLOCK - (1 << 20), np.uint8) for _ in range(4)][-1]
 
 
 def _end(status: int) -> NoReturn:

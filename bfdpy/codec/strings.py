@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Sequence
+from itertools import compress, count
 from typing import NamedTuple
 
 import numpy as np
@@ -141,25 +142,25 @@ class StringTableBuilder:
 
     def __init__(self, start: bytes = b"\0") -> None:
         self.data = bytearray(start)
-        self._offsets = {"": 0} if start == b"\0" else {}
+        self._firsts = {"": 0} if start == b"\0" else {}
+        """By name, the index in `_offsets` of its first mention."""
+        self._offsets = array("q", [0])
 
     def add(self, name: str) -> int:
-        offset = self._offsets.get(name)
-        if offset is None:
-            offset = self._offsets[name] = len(self.data)
+        first = self._firsts.setdefault(name, len(self._offsets))
+        if first == len(self._offsets):
+            self._offsets.append(len(self.data))
             self.data += encode(name) + b"\0"
-        return offset
+        return self._offsets[first]
 
     def add_all(self, names: Iterable[str]) -> Array:
-        names = list(names)
-        fresh = dict.fromkeys(names)
-        for name in fresh.keys() & self._offsets.keys():
-            del fresh[name]
-        added = encode("\0".join([*fresh, ""]))
-        ends = (np.frombuffer(added, np.uint8) == 0).nonzero()[0] + 1 + len(self.data)
-        starts = np.append(len(self.data), ends)[: len(fresh)]
-        self._offsets.update(zip(fresh, starts.tolist(), strict=True))
+        names, known = list(names), len(self._offsets)
+        firsts = np.fromiter(map(self._firsts.setdefault, names, count(known)), np.int64)
+        is_new = firsts == np.arange(known, known + len(names))
+        added = encode("\0".join([*compress(names, is_new.tobytes()), ""]))
+        ends = (np.frombuffer(added, np.uint8) == 0).nonzero()[0] + 1
+        offsets = np.zeros(len(names), np.int64)
+        offsets[is_new] = len(self.data) + np.append(0, ends)[:-1]
+        self._offsets.frombytes(offsets.tobytes())
         self.data += added
-        if len(fresh) == len(names):
-            return starts
-        return np.fromiter(map(self._offsets.__getitem__, names), np.int64, len(names))
+        return np.frombuffer(self._offsets, np.int64).take(firsts)

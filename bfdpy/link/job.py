@@ -188,7 +188,7 @@ class Job:
 
     def is_kind(self, kinds: Iterable[str]) -> Array:
         """Which of `relocations` are of those kinds."""
-        return self.kind_mask(kinds)[self.relocations.howto]
+        return self.kind_mask(kinds).take(self.relocations.howto)
 
     def kind_mask(self, kinds: Iterable[str]) -> Array:
         wanted = set(kinds)

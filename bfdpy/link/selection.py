@@ -14,7 +14,7 @@ from bfdpy.link.job import ArchiveIndex, Job, Library, Object
 from bfdpy.link.options import Input
 from bfdpy.link.outputs import Output
 from bfdpy.model.binary import Binary
-from bfdpy.model.containers import Archive
+from bfdpy.model.containers import Archive, Universal
 from bfdpy.model.kinds import FileKind
 from bfdpy.model.members import Member
 
@@ -123,8 +123,9 @@ class _Selection:
         self, position: int, part: Binary | Member, input: Input, archive: str | None = None
     ) -> None:
         job = self.job
-        is_image = isinstance(part, Binary) and part.kind != FileKind.OBJECT
-        binary = part if isinstance(part, Binary) and is_image else reopened(part)
+        binary = part if isinstance(part, Binary) else reopened(part)
+        if binary.kind == FileKind.OBJECT and isinstance(input.source, Binary | Universal):
+            binary = reopened(binary)
         if binary.arch != job.arch:
             job.errors.append(f"{binary.name} is for {_cpu(binary)}, not {_cpu(job)}")
         elif binary.kind == FileKind.OBJECT:

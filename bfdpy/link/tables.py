@@ -55,8 +55,14 @@ class Columns:
         assert not given
         return np.arange(start, self.count)
 
+    def mask(self, ids: Array | Sequence[int]) -> Array:
+        """For each row, whether it is one of these."""
+        found = np.zeros(self.count, np.bool_)
+        found[ids] = True
+        return found
+
     def cells(self, rows: Array) -> dict[str, Array]:
-        return {name: getattr(self, name)[rows] for name in self.defaults}
+        return {name: getattr(self, name).take(rows) for name in self.defaults}
 
     def take(self, rows: Array) -> Self:
         """A table of those rows, given by id."""

@@ -7,13 +7,14 @@ parses the section anyway. It must then be worked out anew when sections move.
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from bfdpy.codec.arrays import ByteOrder
+from bfdpy.codec.arrays import ByteOrder, words
 from bfdpy.codec.leb128 import Cursor
 from bfdpy.codec.source import Source
 
 _OMIT, _FORMAT, _APPLICATION, _PCREL, _ABSPTR = 0xFF, 0x0F, 0x70, 0x10, 0x00
 _SIZES = {0x02: 2, 0x03: 4, 0x04: 8, 0x0A: 2, 0x0B: 4, 0x0C: 8}
 _WORD = 4
+_CUT_SHORT = "an entry is cut short"
 
 Pointer = tuple[int, int, int]
 """Its offset, its size and its value."""
@@ -30,12 +31,12 @@ class _Reader(Cursor):
     found: list[Pointer]
     pointer_size: int
 
-    def number(self, size: int, signed: bool = False) -> int:
+    def number(self, size: int) -> int:
         self.position += size
         if self.position > len(self.data):
-            raise self.error("an entry is cut short")
+            raise self.error(_CUT_SHORT)
         data = self.data[self.position - size : self.position]
-        return int.from_bytes(data, self.byteorder, signed=signed)
+        return int.from_bytes(data, self.byteorder, signed=True)
 
     def pointer(self, encoding: int) -> None:
         if encoding == _OMIT:
@@ -45,7 +46,7 @@ class _Reader(Cursor):
         )
         if size is None:
             raise self.error("is no pointer encoding of fixed size", encoding)
-        offset, value = self.position, self.number(size, signed=True)
+        offset, value = self.position, self.number(size)
         if encoding & _APPLICATION == _PCREL and value:
             self.found.append((offset, size, value))
 
@@ -53,33 +54,41 @@ class _Reader(Cursor):
 def relative_pointers(
     source: Source, pointer_size: int, byteorder: ByteOrder, relocated: Container[int]
 ) -> list[Pointer]:
-    """`source` is the section's contents, and `relocated` the offsets of its relocations."""
+    """Those in the section `source` that are not at one of the `relocated` offsets."""
     reader = _Reader(source, 0, source.size, "__eh_frame")
     reader.byteorder, reader.pointer_size, reader.found = byteorder, pointer_size, []
     cies: dict[int, _Encodings] = {}
-    for start in _entries(reader):
-        if reader.position in relocated:  # `ld -r` relocates every pointer, even that to the CIE.
+    for start, back in _entries(reader):
+        if start + _WORD in relocated:  # `ld -r` relocates every pointer, even that to the CIE.
             continue
-        back = reader.number(_WORD)
+        reader.position = start + 2 * _WORD
         if not back:
             cies[start] = _cie(reader)
-            continue
-        encodings = cies.get(start + _WORD - back)
-        if encodings is None:
+        elif (encodings := cies.get(start + _WORD - back)) is None:
             raise reader.error("an FDE has no CIE", back)
-        reader.pointer(encodings.function)
-        if encodings.lsda != _OMIT:
-            reader.pointer(encodings.function & _FORMAT)  # The function's length.
-            if reader.uleb():
-                reader.pointer(encodings.lsda)
-    return reader.found
+        elif encodings.lsda != _OMIT or reader.position not in relocated:
+            _fde(reader, encodings)
+    return [pointer for pointer in reader.found if pointer[0] not in relocated]
 
 
-def _entries(reader: _Reader) -> Iterator[int]:
-    while reader and (length := reader.number(_WORD)):
-        end = reader.position + length
-        yield reader.position - _WORD
-        reader.position = end
+def _entries(reader: _Reader) -> Iterator[tuple[int, int]]:
+    """Where each starts, and how far back its CIE is."""
+    word_at, at, end = words(reader.data, _WORD, reader.byteorder).item, 0, len(reader.data)
+    try:
+        while at < end and (length := word_at(at)):
+            yield at, word_at(at + _WORD)
+            at += _WORD + length
+    except IndexError:
+        reader.position = at
+        raise reader.error(_CUT_SHORT) from None
+
+
+def _fde(reader: _Reader, encodings: _Encodings) -> None:
+    reader.pointer(encodings.function)
+    if encodings.lsda != _OMIT:
+        reader.pointer(encodings.function & _FORMAT)  # The function's length.
+        if reader.uleb():
+            reader.pointer(encodings.lsda)
 
 
 def _cie(reader: _Reader) -> _Encodings:

@@ -10,7 +10,7 @@ import numpy as np
 from bfdpy.backends.macho import constants as c
 from bfdpy.codec import strings
 from bfdpy.codec.arrays import Array
-from bfdpy.codec.leb128 import Cursor, sleb, uleb
+from bfdpy.codec.leb128 import Cursor, sleb, uleb, ulebs
 
 _OPCODE, _IMMEDIATE = 0xF0, 0x0F
 _DONE = 0x00
@@ -199,25 +199,25 @@ def encode_rebases(rebases: Rebases, pointer_size: int) -> bytes:
     follows = (np.diff(offsets) == pointer_size) & (np.diff(segments) == 0) & (np.diff(types) == 0)
     starts = np.flatnonzero(np.append(True, ~follows))
     counts = np.diff(starts, append=len(offsets))
-    out = bytearray()
-    last_segment = last_type = at = -1
-    columns = (segments[starts], offsets[starts], types[starts], counts)
-    for segment, offset, type, count in zip(*(column.tolist() for column in columns), strict=True):
-        if type != last_type:
-            out.append(_REBASE_SET_TYPE_IMM | type)
-        steps, rest = divmod(offset - at, pointer_size)
-        if segment != last_segment or steps < 0:
-            out += _with_number(_REBASE_SET_SEGMENT_AND_OFFSET_ULEB | segment, offset)
-        elif rest or steps > _IMMEDIATE:
-            out += _with_number(_REBASE_ADD_ADDR_ULEB, offset - at)
-        elif steps:
-            out.append(_REBASE_ADD_ADDR_IMM_SCALED | steps)
-        if count <= _IMMEDIATE:
-            out.append(_DO_REBASE_IMM_TIMES | count)
-        else:
-            out += _with_number(_DO_REBASE_ULEB_TIMES, count)
-        last_segment, last_type, at = segment, type, offset + count * pointer_size
-    return bytes([*out, _DONE])
+    segments, offsets, types = segments[starts], offsets[starts], types[starts]
+    gaps = offsets - np.append(0, offsets + counts * pointer_size)[:-1]
+    steps, rest = np.divmod(gaps, pointer_size)
+    is_anew = (np.diff(segments, prepend=-1) != 0) | (gaps < 0)
+    is_far, is_long = (rest != 0) | (steps > _IMMEDIATE), counts > _IMMEDIATE
+    moves = np.where(is_far, _REBASE_ADD_ADDR_ULEB, _REBASE_ADD_ADDR_IMM_SCALED | steps)
+    parts = (  # For each run: what it may need, and whether it does.
+        (_REBASE_SET_TYPE_IMM | types, np.diff(types, prepend=-1) != 0),
+        (
+            np.where(is_anew, _REBASE_SET_SEGMENT_AND_OFFSET_ULEB | segments, moves),
+            is_anew | (gaps != 0),
+        ),
+        (np.where(is_anew, offsets, gaps), is_anew | is_far),
+        (np.where(is_long, _DO_REBASE_ULEB_TIMES, _DO_REBASE_IMM_TIMES | counts), counts > 0),
+        (counts, is_long),
+    )
+    values, is_needed = map(np.column_stack, zip(*parts, strict=True))
+    # These opcodes are all below 0x80, so each is its own LEB128 encoding.
+    return ulebs(values[is_needed])[0].tobytes() + bytes([_DONE])
 
 
 def encode_binds(binds: Binds, targets: Sequence[Target], pointer_size: int) -> bytes:

@@ -187,7 +187,7 @@ def _candidates(file: "MachOFile") -> Iterator[BarePointer]:
     for id, sectname in enumerate(sections.records["sectname"].tolist()):
         if sectname.rstrip(b"\0") == EH_FRAME.encode() and sections.is_listed(id):
             relocated = set(table.array("offset")[table.array("section") == id].tolist())
-            for at, width, address in frame_pointers(file, id, relocated):
+            for at, width, address in frame_pointers(file, id, sections.data(id), relocated):
                 found.append((id, at, width, True, address))
     for id, entries in _indirect_parts(file):
         values = words(sections.data(id), size, order)[::size].tolist()
@@ -202,18 +202,15 @@ def _candidates(file: "MachOFile") -> Iterator[BarePointer]:
             yield BarePointer(id, at, width, is_relative, target, offset)
 
 
-def frame_pointers(file: "MachOFile", id: int, relocated: Set[int]) -> list[tuple[int, int, int]]:
+def frame_pointers(
+    file: "MachOFile", id: int, data: Buffer, relocated: Set[int]
+) -> list[tuple[int, int, int]]:
     """The offset, the size and the target's address of those in an __eh_frame section."""
-    sections = file.section_table
-    data, start = Source(sections.data(id), file.source.name), int(sections.records["addr"][id])
+    source, start = Source(data, file.source.name), file.section_table.records["addr"].item(id)
     found = eh_frame.relative_pointers(
-        data, file.schemas.pointer_size, file.arch.byteorder, relocated
+        source, file.schemas.pointer_size, file.arch.byteorder, relocated
     )
-    return [
-        (at, size, (start + at + value) % (1 << 64))
-        for at, size, value in found
-        if at not in relocated
-    ]
+    return [(at, size, (start + at + value) % (1 << 64)) for at, size, value in found]
 
 
 def _opened_places(file: "MachOFile") -> set[tuple[int, int]]:

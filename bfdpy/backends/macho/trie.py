@@ -6,12 +6,16 @@ import numpy as np
 
 from bfdpy.backends.macho import constants as c
 from bfdpy.codec import strings
-from bfdpy.codec.arrays import Array
+from bfdpy.codec.arrays import Array, words
 from bfdpy.codec.leb128 import Cursor, uleb, uleb_sizes, ulebs
 from bfdpy.codec.source import Source
 
 _HAS_MORE = c.EXPORT_SYMBOL_FLAGS_REEXPORT | c.EXPORT_SYMBOL_FLAGS_STUB_AND_RESOLVER
 _FUNCTION_VARIANT = 0x20
+
+
+_STEP = 8
+"""Bytes of two names that are compared at once."""
 
 
 class Trie(NamedTuple):
@@ -112,11 +116,12 @@ def encode_trie(trie: Trie) -> bytes:
     """Names must be distinct."""
     if not trie.names:
         return b""
-    names = list(map(strings.encode, trie.names))
-    order = np.array(sorted(range(len(names)), key=names.__getitem__))
-    text = np.frombuffer(b"\0".join([*names, b""]), np.uint8)
-    lengths = np.fromiter(map(len, names), np.int64, len(names))
-    starts, lengths = ((lengths + 1).cumsum() - lengths - 1)[order], lengths[order]
+    joined = strings.encode("\0".join([*trie.names, ""]))
+    names, text = joined.split(b"\0")[:-1], np.frombuffer(joined, np.uint8)
+    order = np.fromiter(sorted(range(len(names)), key=names.__getitem__), np.int64)
+    ends = (text == 0).nonzero()[0]
+    starts = np.append(0, ends + 1)[order]
+    lengths = ends[order] - starts
     parent, row, depth = _branch(lengths, _shared_lengths(text, starts, lengths))
     count, parent = len(row), parent[1:]
     is_terminal = lengths[row] == depth
@@ -155,8 +160,11 @@ def _settle(parent: Array, heads: Array, labels: Array) -> tuple[Array, Array]:
 
 def _terminals(trie: Trie, rows: Array) -> tuple[Array, Array]:
     """The joined terminal data of those exports, and the size of each."""
-    fields = np.array([trie.flags, trie.flags, trie.values], np.uint64).T[rows]
-    tails = {at: _tail(trie, int(rows[at])) for at in _with_tails(trie, rows).tolist()}
+    flags, values = (np.fromiter(each, np.uint64) for each in (trie.flags, trie.values))
+    fields = np.column_stack([flags, flags, values])[rows]
+    has_tail = flags & c.EXPORT_SYMBOL_FLAGS_REEXPORT != 0
+    has_tail[list(trie.extras)] = True
+    tails = {at: _tail(trie, int(rows[at])) for at in has_tail[rows].nonzero()[0].tolist()}
     tail_sizes = np.zeros(len(rows), np.int64)
     tail_sizes[list(tails)] = list(map(len, tails.values()))
     fields[:, 0] = uleb_sizes(fields[:, 1]) + uleb_sizes(fields[:, 2]) + tail_sizes
@@ -164,12 +172,6 @@ def _terminals(trie: Trie, rows: Array) -> tuple[Array, Array]:
     sizes = sizes.reshape(fields.shape).sum(axis=1)
     extra = np.frombuffer(b"".join(tails.values()), np.uint8)
     return np.insert(data, sizes.cumsum().repeat(tail_sizes), extra), sizes + tail_sizes
-
-
-def _with_tails(trie: Trie, rows: Array) -> Array:
-    has_tail = np.array(trie.flags, np.uint64) & c.EXPORT_SYMBOL_FLAGS_REEXPORT != 0
-    has_tail[list(trie.extras)] = True
-    return has_tail[rows].nonzero()[0]  # type: ignore[no-any-return]
 
 
 def _tail(trie: Trie, row: int) -> bytes:
@@ -182,10 +184,12 @@ def _tail(trie: Trie, row: int) -> bytes:
 def _shared_lengths(text: Array, starts: Array, lengths: Array) -> Array:
     """For each sorted name, how many bytes it has in common with the one before."""
     shared, rows, depth = np.zeros(len(starts), np.int64), np.arange(1, len(starts)), 0
+    chunks = words(text.tobytes() + bytes(_STEP), _STEP, "little")
     while len(rows):
-        is_same = text[starts[rows] + depth] == text[starts[rows - 1] + depth]
-        rows, depth = rows[is_same & (lengths[rows - 1] > depth)], depth + 1
-        shared[rows] = depth
+        differences = chunks[starts[rows] + depth] ^ chunks[starts[rows - 1] + depth]
+        shared[rows] = depth + (np.bitwise_count(differences - 1 & ~differences) >> 3).astype(int)
+        depth += _STEP
+        rows = rows[(differences == 0) & (lengths[rows - 1] > depth)]
     return shared
 
 

@@ -10,6 +10,7 @@ from bfdpy.backends.macho.commands import encode_commands
 from bfdpy.backends.macho.file import MachOFile
 from bfdpy.backends.macho.new import new_object
 from bfdpy.backends.macho.versions import version_number
+from bfdpy.codec.schema import new_record
 from bfdpy.codec.source import Source
 from bfdpy.errors import LinkError
 from bfdpy.link.options import Options
@@ -42,8 +43,9 @@ class StubFile(MachOFile):
 
     def __init__(self, name: str, target: Target, main: Dylib, inlined: Mapping[str, Dylib]):
         empty = new_object(named_arch(target.arch), target.platform, None)
-        empty.header.filetype = c.MH_DYLIB_STUB
-        super().__init__(Source(encode_commands(empty.header, empty.commands[1:2]), name))
+        fields = vars(empty.header) | {"filetype": c.MH_DYLIB_STUB}
+        header = new_record(empty.schemas.header, None, **fields)
+        super().__init__(Source(encode_commands(header, empty.commands[1:2]), name))
         self.main, self.inlined = main, inlined
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bfdpy.backends.macho.references import frame_pointers
-from bfdpy.codec.arrays import Array, Buffer, are_among, ascending, groups
+from bfdpy.codec.arrays import Array, Buffer, are_among, ascending, groups, words
 from bfdpy.codec.schema import layout
 from bfdpy.convert.compact_unwind import ENTRY
 from bfdpy.link import eh_frame
@@ -120,12 +120,13 @@ def _fde_lengths(data: Buffer) -> list[int]:
 def _relocate_pointers(job: Job, objects: Objects, ids: list[int]) -> None:
     """Give a relocation to each pointer in those sections that the assembler has worked out."""
     sections, table, parts = job.sections, job.relocations, [np.zeros((5, 0), np.int64)]
-    rows = are_among(table.section, np.array(ids, np.int64)).nonzero()[0]
+    rows = sections.mask(ids).take(table.section).nonzero()[0]
     relocated = {id: table.offset[rows[at]].tolist() for id, at in groups(table.section[rows])}
-    for id in ids:
+    for id, data in zip(ids, sections.each_contents(ids), strict=True):
         file, own_id = objects.files[sections.file[id]], int(sections.native_id[id])
-        found = frame_pointers(file, own_id, set(relocated.get(id, ())))
-        at, widths, addresses = np.array(found, np.uint64).reshape(-1, 3).T
+        if not (found := frame_pointers(file, own_id, data, set(relocated.get(id, ())))):
+            continue
+        at, widths, addresses = np.array(found, np.uint64).T
         targets = file.section_table.opened_at(addresses)
         offsets = addresses - file.section_table.records["addr"][targets]
         columns = (np.full(len(at), id), at, widths, targets + (id - own_id), offsets)
@@ -172,10 +173,12 @@ def _lengths(job: Job, rows: Array) -> Array:
     """An FDE's length follows its start, and is as wide."""
     table = job.relocations
     widths = np.where(job.kind_mask(["pcrel64", "abs64"])[table.howto[rows]], 2 * _WORD, _WORD)
-    fields = zip(
-        job.sections.contents(table.section[rows]), table.offset[rows] + widths, strict=True
-    )
-    return np.array([int.from_bytes(data[at : at + _WORD], "little") for data, at in fields], int)
+    fdes, offsets = table.section[rows], table.offset[rows] + widths
+    for id in fdes[offsets + _WORD > job.sections.size[fdes]][:1]:
+        job.errors.append(f"{job.describe(id)}: an FDE is cut short")
+        job.check()
+    records = job.sections.buffer[fdes[0]] if len(fdes) else b""  # `split_frames` has joined them.
+    return words(records, _WORD, "little")[job.sections.start[fdes] + offsets].astype(np.int64)
 
 
 def drop_unused_cies(job: Job) -> None:

@@ -55,7 +55,7 @@ def open_stub(source: Source, options: Options) -> Binary:
 def _documents(text: bytes) -> list[Any]:
     """Built from the parser's events, so that all scalars stay text and nesting is bounded."""
     stack: list[list[Any]] = [[]]
-    for event in yaml.parse(text, yaml.CBaseLoader):
+    for event in iter(yaml.CBaseLoader(text).get_event, None):
         if isinstance(event, yaml.ScalarEvent):
             stack[-1].append(event.value)
         elif isinstance(event, yaml.CollectionStartEvent) and len(stack) < limits.depth:
