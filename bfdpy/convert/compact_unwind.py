@@ -4,7 +4,7 @@ An entry describes its function's body, after the prologue, and so does the FDE 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from construct import Int8ul, Int32ul, Int64ul, Struct
@@ -13,8 +13,10 @@ from bfdpy.codec.arrays import align_up
 from bfdpy.codec.leb128 import sleb, uleb
 from bfdpy.codec.schema import layout, pack
 from bfdpy.codec.source import Source
-from bfdpy.convert.draft import Draft
 from bfdpy.model.kinds import SectionKind
+
+if TYPE_CHECKING:
+    from bfdpy.convert.draft import Draft
 
 ENTRY = Struct(
     "start" / Int64ul,
@@ -99,7 +101,7 @@ _CPUS: dict[str, tuple[Callable[[int, bytes], Frame | None], int]] = {
 _PROLOGUE_REACH = 0x100 + 4
 
 
-def expand(draft: Draft, id: int, name: str) -> None:
+def expand(draft: "Draft", id: int, name: str) -> None:
     """Describe the functions that the section `name` does not describe yet."""
     if draft.arch.name not in _CPUS:
         return
@@ -124,7 +126,7 @@ def expand(draft: Draft, id: int, name: str) -> None:
         draft.add_relocations(table, offsets, "pcrel32", draft.section_symbols()[sections], starts)
 
 
-def _targets(draft: Draft, tables: list[int]) -> dict[int, tuple[int, int]]:
+def _targets(draft: "Draft", tables: list[int]) -> dict[int, tuple[int, int]]:
     """The section and offset of the code that each field points to."""
     rows = draft.relocations.select(np.isin(draft.relocations.section, tables))
     sections = draft.symbols.section[rows.symbol].tolist()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bfdpy.link.job import Job
+from bfdpy.link.job import Job, Winners
 from bfdpy.model.kinds import Binding
 
 
@@ -29,7 +29,7 @@ def redirect(job: Job, meanings: Mapping[str, int]) -> None:
         return
     ids = np.arange(job.symbols.count)
     ids[[job.globals[name] for name in meanings]] = list(meanings.values())
-    job.globals.update(meanings)
+    job.globals = Winners(job.globals | meanings)
     job.redirect(ids)
 
 

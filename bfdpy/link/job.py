@@ -60,6 +60,24 @@ class Group(NamedTuple):
     symbol: int
 
 
+class Winners(dict[str, int]):
+    """By global name, the symbol that it means. Change it only an item at a time."""
+
+    @lazy
+    def ids(self) -> Array:
+        ids = np.fromiter(self.values(), np.int64, len(self))
+        ids.flags.writeable = False
+        return ids
+
+    def __setitem__(self, name: str, id: int) -> None:
+        vars(self).clear()
+        super().__setitem__(name, id)
+
+    def __delitem__(self, name: str) -> None:
+        vars(self).clear()
+        super().__delitem__(name)
+
+
 class Job:
     def __init__(self, options: Options, arch: Arch) -> None:
         self.options = options
@@ -78,8 +96,8 @@ class Job:
         self.relocations = Relocations()
         """Those of loaded sections."""
         self.unloaded = Unloaded(np.arange(0), lambda _: ())
-        self.globals: dict[str, int] = {}
-        """The symbol that each name means. Relocations refer to no other global symbols."""
+        self.globals = Winners()
+        """Relocations refer to no other global symbols."""
         self.imports: dict[str, Library] = {}
         """The first library that offers each name."""
 
@@ -101,7 +119,7 @@ class Job:
     # Symbols
 
     def global_ids(self) -> Array:
-        return np.fromiter(self.globals.values(), np.int64, len(self.globals))
+        return self.globals.ids
 
     def anchors(self, sections: Array) -> Array:
         """New symbols, for relocations to refer to the starts of those sections by."""

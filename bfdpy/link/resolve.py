@@ -7,7 +7,7 @@ import numpy as np
 
 from bfdpy.codec.arrays import Array
 from bfdpy.link import diagnostics
-from bfdpy.link.job import Job
+from bfdpy.link.job import Job, Winners
 from bfdpy.link.outputs import Output
 from bfdpy.link.tables import IMPORTED
 from bfdpy.model import checks
@@ -97,7 +97,7 @@ def resolve(job: Job, wanted: Iterable[str]) -> None:
     sizes = np.where(strengths == _COMMON, symbols.size[ids], 0)
     order = np.lexsort((-sizes, -strengths, keys))
     best = order[np.diff(keys[order], prepend=-1) != 0]
-    job.globals = dict(zip(firsts, ids[best].tolist(), strict=True))
+    job.globals = Winners(zip(firsts, ids[best].tolist(), strict=True))
     by_key = np.zeros(len(ids), np.int64)
     by_key[keys[best]] = ids[best]
     winners = by_key[keys]
@@ -106,9 +106,10 @@ def resolve(job: Job, wanted: Iterable[str]) -> None:
         is_rival = (strengths == _STRONG) & (ids != winners)
         diagnostics.report_duplicates(job, winners[is_rival], ids[is_rival])
     np.maximum.at(symbols.alignment, winners, symbols.alignment[ids])
-    visibilities = symbols.visibility[ids]
+    rows = (symbols.visibility[ids] != Visibility.DEFAULT).nonzero()[0]
+    visibilities = symbols.visibility[ids[rows]]
     for visibility in _LEAST_STRICT_FIRST:
-        symbols.visibility[winners[visibilities == visibility]] = visibility
+        symbols.visibility[winners[rows[visibilities == visibility]]] = visibility
     _redirect(job, ids, winners)
 
 

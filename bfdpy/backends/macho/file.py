@@ -8,23 +8,21 @@ from typing import TYPE_CHECKING, Any
 from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho import threads, versions
 from bfdpy.backends.macho.commands import LoadCommand, first
-from bfdpy.backends.macho.exports import MachOExports
-from bfdpy.backends.macho.fixups import BindData, MachOFixups, read_bind_data
 from bfdpy.backends.macho.image_tables import ImageSections, ImageSymbols
-from bfdpy.backends.macho.imports import BindTargets, MachOImports
 from bfdpy.backends.macho.object_sections import ObjectSections
 from bfdpy.backends.macho.object_symbols import ObjectSymbols
 from bfdpy.backends.macho.opened import OpenedFile
 from bfdpy.backends.macho.relocations import MachORelocations
-from bfdpy.backends.macho.segments import MachOSegments
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.patchwork import Patchwork
 from bfdpy.model.relocation_table import FixupTable
 from bfdpy.model.tables import ExportTable, ImportTable, SymbolTable
 
 if TYPE_CHECKING:
+    from bfdpy.backends.macho.fixups import BindData
     from bfdpy.backends.macho.hints import Hint
     from bfdpy.backends.macho.inspector import MachOInspector
+    from bfdpy.backends.macho.segments import MachOSegments
     from bfdpy.backends.macho.signature import Signature
     from bfdpy.model.code_map import CodeMap
     from bfdpy.model.loading import Loading
@@ -42,8 +40,10 @@ class MachOFile(OpenedFile):
     new_signature: "Signature | None" = None
 
     @lazy
-    def bind_data(self) -> BindData:
-        return read_bind_data(self)
+    def bind_data(self) -> "BindData":
+        import bfdpy.backends.macho.fixups as reader
+
+        return reader.read_bind_data(self)
 
     # Tables
 
@@ -71,24 +71,34 @@ class MachOFile(OpenedFile):
         yield self, sections
 
     @lazy
-    def segment_table(self) -> MachOSegments:
-        return MachOSegments(self)
+    def segment_table(self) -> "MachOSegments":
+        import bfdpy.backends.macho.segments as reader
+
+        return reader.MachOSegments(self)
 
     @lazy
     def dynamic_symbol_table(self) -> SymbolTable:
-        return SymbolTable(self) if self.is_object else BindTargets(self)
+        import bfdpy.backends.macho.imports as reader
+
+        return SymbolTable(self) if self.is_object else reader.BindTargets(self)
 
     @lazy
     def fixup_table(self) -> FixupTable:
-        return FixupTable(self) if self.is_object else MachOFixups(self)
+        import bfdpy.backends.macho.fixups as reader
+
+        return FixupTable(self) if self.is_object else reader.MachOFixups(self)
 
     @lazy
     def import_table(self) -> ImportTable:
-        return ImportTable(self) if self.is_object else MachOImports(self)
+        import bfdpy.backends.macho.imports as reader
+
+        return ImportTable(self) if self.is_object else reader.MachOImports(self)
 
     @lazy
     def export_table(self) -> ExportTable:
-        return ExportTable(self) if self.is_object else MachOExports(self)
+        import bfdpy.backends.macho.exports as reader
+
+        return ExportTable(self) if self.is_object else reader.MachOExports(self)
 
     @lazy
     def loading(self) -> "Loading":

@@ -37,7 +37,7 @@ def fixup_tables(job: Job, linkage: Linkage, pointers: Pointers, starts: Array) 
     weak, shared = binds(linkage.are_coalesced()[fixups.symbol])
     weak_targets = [Target(symbols.name[id], 0) for id in shared]
     strong = c.BIND_SYMBOL_FLAGS_NON_WEAK_DEFINITION
-    weak_targets += [Target(name, 0, strong) for name in linkage.overriding()]
+    weak_targets += [Target(name, 0, strong) for name in linkage.overriding]
     return {
         "rebase": opcodes.encode_rebases(rebases, WORD),
         "bind": opcodes.encode_binds(plain, [_target(linkage, id) for id in imports], WORD),

@@ -243,7 +243,7 @@ class MachOImage(MachOOutput, ImageOutput):
             c.MH_NOUNDEFS | c.MH_DYLDLINK | c.MH_TWOLEVEL: True,
             c.MH_PIE: self.is_program,
             c.MH_NO_REEXPORTED_DYLIBS: self.filetype == c.MH_DYLIB and not has_reexports,
-            c.MH_WEAK_DEFINES: has_weak or linkage.overriding(),
+            c.MH_WEAK_DEFINES: has_weak or linkage.overriding,
             c.MH_BINDS_TO_WEAK: has_weak or is_coalesced[self.pointers.fixups.symbol].any(),
             c.MH_HAS_TLV_DESCRIPTORS: (outputs[self._hold_descriptors()] != NO_ID).any(),
         }

@@ -6,6 +6,7 @@ import numpy as np
 
 from bfdpy.backends.macho import constants as c
 from bfdpy.codec.arrays import Array, ascending
+from bfdpy.codec.lazy import lazy
 from bfdpy.link import diagnostics
 from bfdpy.link.job import Job
 from bfdpy.link.outputs.macho.dylib import THREAD_LOCAL, WEAK, moved_symbols
@@ -32,6 +33,7 @@ class Linkage:
             self._add_alias(alias, name)
         self._settle_undefined()
         self.exports = self._choose_exports()
+        self._weak_exports = self.exports[job.symbols.binding[self.exports] == Binding.WEAK]
         self.ordinals: dict[Dependency, int] = {}
         """Of the libraries that get a load command."""
         self.imports = np.zeros(0, np.int64)
@@ -106,12 +108,11 @@ class Linkage:
 
     def are_coalesced(self) -> Array:
         """For each symbol, whether dyld chooses among several images' weak definitions."""
-        symbols = self.job.symbols
-        found = np.zeros(symbols.count, np.bool_)
-        found[self.exports[symbols.binding[self.exports] == Binding.WEAK]] = True
+        found = self.job.symbols.mask(self._weak_exports)
         found[self._imports_with(WEAK, WEAK)] = True
         return found
 
+    @lazy
     def overriding(self) -> list[str]:
         """The strong exports that take the place of a library's weak definition."""
         symbols, offers = self.job.symbols, self.libraries.indirect_offers | self.libraries.offers

@@ -12,6 +12,7 @@ from bfdpy.link.outputs.macho.frames import MODE_MASK, Entries
 from bfdpy.link.tables import NO_SYMBOL
 from bfdpy.model.kinds import NO_ID, SectionKind
 
+_NAME = "__TEXT,__unwind_info"
 _HEADER = Struct(
     version=Int32ul,
     encodings_offset=Int32ul,
@@ -35,7 +36,8 @@ class UnwindInfo:
     def __init__(self, job: Job, cpu: Cpu, entries: Entries) -> None:
         """Asks for a GOT slot for each personality routine, so it comes before those are made."""
         self.job, self.cpu, self.entries = job, cpu, entries
-        self.section = job.add_section("__TEXT,__unwind_info", SectionKind.UNWIND, 0, alignment=4)
+        least = layout(_HEADER).size  # An empty section would be missing from the first layout.
+        self.section = job.add_section(_NAME, SectionKind.UNWIND, least, alignment=4)
         routines, self.numbers = slots.distinct(job, np.append(entries.personality, NO_SYMBOL))
         self.personalities = routines[1:]
         if len(self.personalities) > _MOST_PERSONALITIES:
