@@ -8,16 +8,14 @@ from pathlib import Path
 
 import bfdpy
 from benchmarks import corpus
-from benchmarks.measure import print_setting, print_table, process_cost
+from benchmarks.measure import costs_in_turn, print_setting, print_table
 
 INFO_LIMIT, NM_LIMIT = 0.5, 4.0
 BFDPY = [Path(sysconfig.get_path("scripts"), "bfdpy")]
 
 
 def row(job: str, ours: list[object], theirs: list[object], limit: float, runs: int) -> list[str]:
-    # They take turns, so that a busy spell hits both.
-    rounds = [[process_cost(each, runs=1) for each in (ours, theirs)] for _ in range(runs)]
-    one, other = map(min, zip(*rounds, strict=True))
+    one, other = costs_in_turn([ours, theirs], runs)
     taken = one.cpu / other.cpu
     return [job, str(one), str(other), f"{taken:.2f}x", f"{limit}x" + " MISSED" * (taken > limit)]
 

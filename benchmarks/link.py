@@ -15,7 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import print_setting, print_table, process_cost, ratio
+from benchmarks.measure import costs_in_turn, print_setting, print_table, ratio
 
 PEERS = {"GNU ld": ["ld.bfd"], "lld": ["ld.lld"], "mold": ["mold", "--no-fork"]}
 BFDPY = [str(Path(sys.executable).with_name("ld.bfdpy"))]
@@ -90,7 +90,7 @@ def chain_arguments(scratch: Path, count: int) -> list[str]:
 
 def measure(job: str, arguments: list[str], output: Path, peers: list[str]) -> list[object]:
     linkers = [*map(PEERS.get, peers), BFDPY]  # Ours is last, so that its output is what stays.
-    *theirs, ours = [process_cost([*linker, "-o", output, *arguments]) for linker in linkers]
+    *theirs, ours = costs_in_turn([[*linker, "-o", output, *arguments] for linker in linkers])
     return [job, ours, *theirs, ratio(ours.cpu / theirs[0].cpu)]
 
 

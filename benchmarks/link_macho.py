@@ -18,7 +18,7 @@ from pathlib import Path
 
 import bfdpy
 from benchmarks.link import BFDPY
-from benchmarks.measure import print_setting, print_table, process_cost, ratio
+from benchmarks.measure import costs_in_turn, print_setting, print_table, ratio
 
 PEERS = {"ld64": ["arm64-apple-darwin20.0.0-ld"], "lld": ["ld64.lld"]}
 OBJECTS, FUNCTIONS = 170, 60
@@ -82,7 +82,7 @@ def main() -> None:
             scratch, "x86_64", scratch / "x86_64-0.o", "-undefined", "dynamic_lookup"
         )
         for job, arguments in jobs.items():
-            costs = [process_cost([*each, *arguments, "-o", scratch / "out"]) for each in linkers]
+            costs = costs_in_turn([[*each, *arguments, "-o", scratch / "out"] for each in linkers])
             rows.append([job, *costs, ratio(costs[0].cpu / costs[1].cpu)])
     print_table(["Mach-O dylib", "bfdpy", *peers, f"bfdpy / {peers[0]}"], rows)
 

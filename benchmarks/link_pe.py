@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import print_setting, print_table, process_cost, ratio
+from benchmarks.measure import costs_in_turn, print_setting, print_table, ratio
 
 GCC = "x86_64-w64-mingw32-gcc"
 LINKERS = {
@@ -73,7 +73,7 @@ def dll_arguments(inputs: list[str], output: Path) -> list[str]:
 
 def measure(job: str, inputs: list[str], output: Path) -> list[object]:
     arguments = dll_arguments(inputs, output)
-    costs = [process_cost([linker, *arguments]) for linker in LINKERS.values()]
+    costs = costs_in_turn([[linker, *arguments] for linker in LINKERS.values()])
     return [job, *costs, ratio(costs[0].cpu / costs[1].cpu)]
 
 

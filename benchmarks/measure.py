@@ -19,6 +19,7 @@ figures = usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru
 print("\\n", *figures, file=sys.stderr)
 sys.exit(bool(status))
 """
+_MOST_SECONDS = 15
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -50,6 +51,14 @@ def process_cost(
         cpu, wall, peak = map(float, result.stderr.split()[-3:])
         costs.append(Cost(cpu, wall, peak * _RSS_UNIT / 1e6, result.stdout or ""))
     return min(costs)
+
+
+def costs_in_turn(commands: Sequence[Iterable[object]], rounds: int = 15) -> list[Cost]:
+    """The cheapest run of each. They take turns, so that a slow spell of the machine hits all."""
+    costs: list[list[Cost]] = []
+    while len(costs) < rounds and sum(cost.cpu for each in costs for cost in each) < _MOST_SECONDS:
+        costs.append([process_cost(command, runs=1) for command in commands])
+    return [min(runs) for runs in zip(*costs, strict=True)]
 
 
 def best_time(action: Callable[[], object], runs: int = 5, budget: float = 0.2) -> float:

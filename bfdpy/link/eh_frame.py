@@ -95,8 +95,7 @@ def _records(job: Job, ids: Array, stored: Array) -> tuple[Array, Array]:
 
 
 def pc_rows(job: Job, fdes: Array) -> Array:
-    table, is_fde = job.relocations, np.zeros(job.sections.count, np.bool_)
-    is_fde[fdes] = True
+    table, is_fde = job.relocations, job.sections.mask(fdes)
     return (is_fde[table.section] & (table.offset == _PC_BEGIN)).nonzero()[0]  # type: ignore[no-any-return]
 
 
@@ -112,9 +111,7 @@ def _own_by_code(job: Job, fdes: Array) -> None:
 def _first_equals(job: Job, cies: Array) -> Array:
     """For each CIE, the first with the same bytes and personality routine. The others go."""
     sections, table = job.sections, job.relocations
-    is_cie = np.zeros(sections.count, np.bool_)
-    is_cie[cies] = True
-    rows = is_cie[table.section].nonzero()[0]
+    rows = sections.mask(cies)[table.section].nonzero()[0]
     targets: dict[int, tuple[int, ...]] = {}
     for cie, *target in np.stack([table.section[rows], table.symbol[rows], table.addend[rows]]).T:
         targets[cie] = (*targets.get(cie, ()), *target)

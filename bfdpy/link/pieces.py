@@ -18,8 +18,7 @@ class Moves:
         self, job: Job, sections: Array, offsets: Array, new_sections: Array, new_offsets: Array
     ) -> None:
         self.new_sections, self.shifts = new_sections, new_offsets - offsets
-        self.is_moved = np.zeros(job.sections.count, np.bool_)
-        self.is_moved[sections] = True
+        self.is_moved = job.sections.mask(sections)
         self.sizes = job.sections.size * self.is_moved
         self.bases = (self.sizes + 1).cumsum() - self.sizes - 1
         self.keys = self.bases[sections] + offsets
@@ -46,8 +45,7 @@ class Moves:
         homes = np.bincount(self.new_sections).nonzero()[0]
         anchors = np.zeros(job.sections.count, np.int64)
         anchors[homes] = job.anchors(homes)
-        is_anchor = np.zeros(symbols.count, np.bool_)
-        is_anchor[ids[is_section]] = True
+        is_anchor = symbols.mask(ids[is_section])
         sections, offsets = symbols.section.copy(), symbols.offset.copy()
 
         def retarget(table: Relocations) -> None:

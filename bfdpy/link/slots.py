@@ -25,8 +25,7 @@ SLOT_TERMS = {
 
 def distinct(job: Job, symbols: Array) -> tuple[Array, Array]:
     """Each symbol once, and where in that list each of the given ones is."""
-    is_used = np.zeros(job.symbols.count, np.bool_)
-    is_used[symbols] = True
+    is_used = job.symbols.mask(symbols)
     return is_used.nonzero()[0], (is_used.cumsum() - 1)[symbols]
 
 

@@ -33,12 +33,6 @@ _DYNAMIC = "_DYNAMIC"
 _NO_IDS = np.zeros(0, np.int64)
 
 
-def _marked(job: Job, ids: Array | list[int]) -> Array:
-    is_marked = np.zeros(job.symbols.count, np.bool_)
-    is_marked[ids] = True
-    return is_marked
-
-
 class DynamicImage(StaticImage):
     exports: Exports
     references: References
@@ -164,7 +158,7 @@ class DynamicImage(StaticImage):
         for id in () if self.is_library else ids.tolist():
             can_stand_in[id] = id in sources and may_stand_in(sources[id], job.symbols.kind[id])
         if not references.may_move:  # What no library defines is simply at 0.
-            is_absent = is_direct & ~_marked(job, list(sources))[table.symbol]
+            is_absent = is_direct & ~job.symbols.mask(list(sources))[table.symbol]
             table.symbol[is_absent], is_direct[is_absent] = NO_SYMBOL, False
         references.refuse(
             is_direct & ~can_stand_in[table.symbol],
@@ -181,7 +175,7 @@ class DynamicImage(StaticImage):
         job, references, table = self.job, self.references, self.job.relocations
         is_preemptible = references.preemptible()
         to_function = is_preemptible & references.calls()
-        to_function |= references.direct() & _marked(job, self.represented)[table.symbol]
+        to_function |= references.direct() & job.symbols.mask(self.represented)[table.symbol]
         to_ifunc = is_ifunc(job)[table.symbol] & ~is_preemptible
         if not len(rows := (to_function | to_ifunc).nonzero()[0]):
             return
@@ -212,7 +206,7 @@ class DynamicImage(StaticImage):
             [self.relocations.named.symbol, self.plt.targets if self.plt else _NO_IDS]
         )
         imports, _ = slots.distinct(job, used[job.symbols.section[used] == IMPORTED])
-        has_address = _marked(job, self.represented)[imports]
+        has_address = job.symbols.mask(self.represented)[imports]
         offered = np.concatenate([self.exported[is_present[self.exported]], imports[has_address]])
         needed = [library.name for library in self.libraries.needed]
         self.name_entries = dynamic_section.name_entries(job, needed, names)

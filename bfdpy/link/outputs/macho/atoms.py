@@ -15,8 +15,7 @@ Places = tuple[Array, Array]
 def split_atoms(job: Job, objects: Objects) -> None:
     """Without `gc`, only the sections with a weak definition that has lost are worth cutting."""
     sections, symbols = job.sections, job.symbols
-    is_winner = np.zeros(symbols.count, np.bool_)
-    is_winner[job.global_ids()] = True
+    is_winner = symbols.mask(job.global_ids())
     is_divisible = grown(objects.is_divisible, sections.count) & sections.live
     is_divisible &= (sections.kind != SectionKind.UNWIND) & (sections.size > 0)
     is_literal = sections.having(SectionFlag.MERGE)

@@ -80,8 +80,7 @@ class MachOOutput(Output):
     def _unprotect_pointers(self, adopted: Array) -> None:
         """Other formats have them among constants, but dyld fixes up only writable segments."""
         job, sections = self.job, self.job.sections
-        holds_pointers = np.zeros(sections.count, np.bool_)
-        holds_pointers[job.relocations.section[job.is_kind(["abs64"])]] = True
+        holds_pointers = sections.mask(job.relocations.section[job.is_kind(["abs64"])])
         ids = adopted[holds_pointers[adopted] & (sections.kind[adopted] == SectionKind.RODATA)]
         sections.kind[ids] = SectionKind.DATA
         sections.flags[ids] = np.array(USUAL_FLAGS[SectionKind.DATA], object)

@@ -24,8 +24,7 @@ _NAMING = frozenset(SymbolKind) - {SymbolKind.SECTION, SymbolKind.DEBUG, SymbolK
 def _names(job: Job, among: Array) -> Array:
     """The symbols in a mask that are labels, or definitions that have won."""
     symbols = job.symbols
-    is_global = np.zeros(symbols.count, np.bool_)
-    is_global[job.global_ids()] = True
+    is_global = symbols.mask(job.global_ids())
     is_name: Array = among & is_global
     ids = (among & ~is_global).nonzero()[0]
     ids = ids[symbols.name[ids].astype(np.bool_)]
