@@ -42,24 +42,29 @@ def write_sections(job: Job, image: bytearray, origins: Mapping[str, int]) -> No
             positions[output.members] = (
                 sections.address[output.members] - start + output.file_offset
             )
-            _copy(job, output, memoryview(image), positions[output.members])
-    terms = _Terms(job, origins, positions)
+            _fill(job, output, memoryview(image))
     is_placed = positions != NO_ID
+    _copy(job, memoryview(image), is_placed.nonzero()[0], positions)
+    terms = _Terms(job, origins, positions)
     terms.apply(image, job.relocations.where(is_placed[job.relocations.section]))
     for table in unloaded_relocations(job, is_placed):
         terms.apply(image, table)
     job.check()
 
 
-def _copy(job: Job, output: OutputSection, image: memoryview, positions: Array) -> None:
+def _fill(job: Job, output: OutputSection, image: memoryview) -> None:
     start = output.file_offset
     if SectionFlag.EXECUTE in output.flags:
         image[start : start + output.size] = job.cpu.padding(output.size)
     for offset, size, pattern in output.fills:
         repeated = pattern * (size // len(pattern) + 1)
         image[start + offset : start + offset + size] = repeated[:size]
-    parts = job.sections.each_contents(output.members)
-    for at, data in zip(positions.tolist(), parts, strict=True):
+
+
+def _copy(job: Job, image: memoryview, ids: Array, positions: Array) -> None:
+    """By rising id, so that each input is read from front to back."""
+    ids = ids[job.sections.size[ids] > 0]
+    for at, data in zip(positions[ids].tolist(), job.sections.each_contents(ids), strict=True):
         image[at : at + len(data)] = data
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bfdpy.codec.arrays import Array
 from bfdpy.link import diagnostics
-from bfdpy.link.job import Job, Winners
+from bfdpy.link.job import Group, Job, Winners
 from bfdpy.link.outputs import Output
 from bfdpy.link.tables import IMPORTED
 from bfdpy.model import checks
@@ -126,7 +126,7 @@ def _redirect(job: Job, ids: Array, winners: Array) -> None:
     meaning = np.arange(job.symbols.count)
     meaning[ids] = winners
     job.redirect(meaning)
-    job.groups = [group._replace(symbol=int(meaning[group.symbol])) for group in job.groups]
+    job.groups = [Group(name, selection, meaning.item(id)) for name, selection, id in job.groups]
 
 
 def bind_outside(job: Job, supplied: Supplied) -> None:

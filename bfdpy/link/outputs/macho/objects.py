@@ -134,7 +134,8 @@ class Objects:
         """A label, a length and a kind for each run of data among instructions."""
         parts = [np.zeros((4, 0), np.int64)]
         for index, file in self.files.items():
-            if len(runs := file.table_rows("data_in_code", file.schemas.data_in_code)):
+            if file.table_span("data_in_code")[1]:
+                runs = file.table_rows("data_in_code", file.schemas.data_in_code)
                 ids = file.section_table.opened_at(runs["offset"])
                 offsets = runs["offset"] - file.section_table.records["addr"][ids].astype(np.int64)
                 columns = (ids + self.first_sections[index], offsets, runs["length"], runs["kind"])
