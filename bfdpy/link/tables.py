@@ -109,6 +109,11 @@ def _column(cells: Any, count: int, default: Any) -> Array:
     return column
 
 
+def starting(names: Array, prefixes: tuple[str, ...]) -> Array:
+    """For each name, whether it starts with one of these."""
+    return np.frombuffer(bytes(map(str.startswith, names.tolist(), repeat(prefixes))), np.bool_)
+
+
 class Sections(Columns):
     """Input sections, the pieces that they are cut into, and those that the linker makes."""
 
@@ -161,8 +166,7 @@ class Sections(Columns):
     def named(self, *prefixes: str) -> Array:
         """The ids of the live sections whose names start with one of these."""
         ids = self.live.nonzero()[0]
-        matches = map(str.startswith, self.name[ids].tolist(), repeat(prefixes))
-        return ids[np.frombuffer(bytes(matches), np.bool_)]
+        return ids[starting(self.name[ids], prefixes)]
 
     def in_order(self, ids: Array) -> Array:
         ordered: Array = ids[np.lexsort((ids, self.rank[ids]))]

@@ -22,7 +22,7 @@ _CS_ADHOC = 0x2
 _CS_SUPPORTSEXECSEG = 0x20400
 _CS_EXECSEG_MAIN_BINARY = 0x1
 _SHA256 = 2
-_HASHES = {1: "sha1", _SHA256: "sha256", 3: "sha256", 4: "sha384"}
+_HASHES = {1: hashlib.sha1, _SHA256: hashlib.sha256, 3: hashlib.sha256, 4: hashlib.sha384}
 ALIGNMENT = 16
 _PAGE_BITS = 12
 _PAGES_PER_READ = 64
@@ -129,7 +129,7 @@ def is_renewable(signature: Signature) -> bool:
     """Whether it is ad hoc, and each directory ends with a plain list of page hashes."""
     return not signature.certificate and all(
         record.hashType in _HASHES
-        and 0 < record.hashSize <= hashlib.new(_HASHES[record.hashType]).digest_size
+        and 0 < record.hashSize <= _HASHES[record.hashType]().digest_size
         and _PAGE_BITS <= record.pageSize <= 2 * _PAGE_BITS
         and len(bytes(record)) <= record.identOffset < record.hashOffset
         and record.nSpecialSlots * record.hashSize < record.hashOffset - record.identOffset
@@ -204,7 +204,7 @@ def signature_faults(signature: Signature, file: Source, code_size: int) -> Iter
 
 
 def _hash(record: Record, data: bytes | memoryview) -> bytes:
-    return hashlib.new(_HASHES[record.hashType], data).digest()[: record.hashSize]
+    return _HASHES[record.hashType](data).digest()[: record.hashSize]
 
 
 def _page_count(record: Record, size: int) -> int:

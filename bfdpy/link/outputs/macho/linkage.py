@@ -115,11 +115,12 @@ class Linkage:
     @lazy
     def overriding(self) -> list[str]:
         """The strong exports that take the place of a library's weak definition."""
-        symbols, offers = self.job.symbols, self.libraries.indirect_offers | self.libraries.offers
         # ld64 asks only the libraries that have weak definitions of their own.
-        asked = {each for each in self.libraries.in_order() if each.has_weak_definitions}
+        if not (asked := {each for each in self.libraries.in_order() if each.has_weak_definitions}):
+            return []
+        symbols, offers = self.job.symbols, self.libraries.indirect_offers | self.libraries.offers
         weak = {name for name, (each, flags) in offers.items() if flags & WEAK and each in asked}
-        ids = self.live_exports() if weak else self.exports[:0]
+        ids = self.live_exports()
         return sorted(weak.intersection(symbols.name[ids[symbols.binding[ids] != Binding.WEAK]]))
 
     def live_exports(self) -> Array:

@@ -11,7 +11,7 @@ from bfdpy.codec.schema import pack_rows
 from bfdpy.link.job import Job
 from bfdpy.link.outputs.macho.linkage import Linkage
 from bfdpy.link.outputs.macho.objects import grown
-from bfdpy.link.tables import IMPORTED
+from bfdpy.link.tables import IMPORTED, starting
 from bfdpy.model.kinds import ABSOLUTE, NO_ID, Binding, SectionKind, SymbolKind
 
 EXECUTE_HEADER = "__mh_execute_header"
@@ -64,8 +64,8 @@ class SymbolTable:
         is_local = (job.symbol_outputs() != NO_ID) | (symbols.section == ABSOLUTE)
         is_local[exports] = False
         locals = _names(job, is_local)
-        is_shown = [not name.startswith(_LABELS) for name in symbols.name[locals].tolist()]
-        locals = locals[np.array(is_shown, np.bool_) & (symbols.section[locals] >= ABSOLUTE)]
+        locals = locals[~starting(symbols.name[locals], _LABELS)]
+        locals = locals[symbols.section[locals] >= ABSOLUTE]
         if job.options.strip == "all" or job.options.discard_locals:
             locals = locals[:0]
         self.ids = np.concatenate([locals, exports, self._by_name(linkage.imports)])
@@ -86,7 +86,8 @@ class SymbolTable:
             [c.N_INDR, c.N_UNDF, c.N_ABS],
             c.N_SECT,
         )
-        n_type |= np.where(self.is_external, c.N_EXT, c.N_PEXT * (symbols.binding[ids] != "local"))
+        n_type |= self.is_external * c.N_EXT
+        n_type[~self.is_external] |= c.N_PEXT * (symbols.binding[ids[~self.is_external]] != "local")
         fields = {
             "n_type": n_type,
             "n_sect": job.symbol_outputs()[ids] + 1,
@@ -104,7 +105,7 @@ class SymbolTable:
         n_desc[symbols.name[ids] == EXECUTE_HEADER] = c.REFERENCED_DYNAMICALLY
         ordinals = np.array(list(map(linkage.ordinal_of, symbols.name[ids[is_import]])), np.int64)
         n_desc[is_import] = (ordinals & _ORDINAL_MASK) << c.DESC_HIGH_SHIFT
-        n_desc |= (is_import & (symbols.binding[ids] == Binding.WEAK)) * c.N_WEAK_REF
+        n_desc[is_import] |= (symbols.binding[ids[is_import]] == Binding.WEAK) * c.N_WEAK_REF
         n_desc |= linkage.are_coalesced()[ids] * c.N_WEAK_DEF
         return n_desc
 

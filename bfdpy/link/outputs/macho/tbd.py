@@ -70,10 +70,10 @@ def _documents(text: bytes) -> list[Any]:
     return stack[0]
 
 
-def _list(node: Node, key: str, type: type = str) -> list[Any]:
+def _list(node: Node, key: str, kind: type = str) -> list[Any]:
     items = node.get(key) or []
-    if not isinstance(items, list) or not all(isinstance(item, type) for item in items):
-        raise InvalidValueError(f"{key} is not a list of {'names' if type is str else 'mappings'}")
+    if not isinstance(items, list) or not set(map(type, items)) <= {kind}:
+        raise InvalidValueError(f"{key} is not a list of {'names' if kind is str else 'mappings'}")
     return items
 
 
@@ -89,10 +89,13 @@ def _dylib(document: Any, target: Target) -> Dylib | None:
     for part in _parts(document, chosen):
         reexports += _list(part, "libraries") + _list(part, "re-exports")
         for key, (prefixes, flags) in _SYMBOL_LISTS.items():
+            if key not in part:
+                continue
             names = _list(part, key)
             if key.startswith("objc") and document[_TAG] in _UNDERSCORED_CLASSES:
                 names = [name.removeprefix("_") for name in names]
-            symbols |= {prefix + name: flags for prefix in prefixes for name in names}
+            for prefix in prefixes:
+                symbols |= dict.fromkeys(map(prefix.__add__, names), flags)
     current, compatible = (
         version_number(str(document.get(f"{kind}-version", 1)))
         for kind in ("current", "compatibility")
