@@ -6,7 +6,7 @@ then looked for in all of them, so their order never makes a link fail.
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import compress, filterfalse
+from itertools import compress, filterfalse, repeat
 from typing import NamedTuple
 
 from bfdpy.link.files import LTO_PROBLEM, Opened, open_found, reopened
@@ -132,9 +132,9 @@ class _Selection:
             self.add_object(position, Object(binary, part.name, archive))
         else:
             library = Library(binary, input)
-            for name in self.output.exports_of(library):
-                job.imports.setdefault(name, library)
-                self.defined.add(name)
+            names = list(filterfalse(job.imports.__contains__, self.output.exports_of(library)))
+            job.imports.update(zip(names, repeat(library)))
+            self.defined.update(names)
             self.wanted += self.output.imports_of(library)
             job.libraries.append(library)
 

@@ -74,11 +74,7 @@ class MachOSections(SectionTable):
 
     @stored
     def file_size(self) -> list[int]:
-        # A dSYM keeps the headers of the sections that it leaves out, with offset 0.
-        return [
-            size if offset and bits & c.SECTION_TYPE not in kinds.ZERO_FILL_TYPES else 0
-            for size, offset, bits in rows_of(self.records, "size", "offset", "section_flags")
-        ]
+        return [size for _, size in self._opened_spans]
 
     def find(self, name: str) -> Sequence[int]:
         segment, comma, short = name.partition(",")
@@ -104,14 +100,20 @@ class MachOSections(SectionTable):
         """The addresses as int64, and then a 0 for NO_ID."""
         return np.append(self.records["addr"].astype(np.int64), 0)
 
+    @lazy
+    def _opened_spans(self) -> list[tuple[int, int]]:
+        # A dSYM keeps the headers of the sections that it leaves out, with offset 0.
+        return [
+            (offset, size if offset and bits & c.SECTION_TYPE not in kinds.ZERO_FILL_TYPES else 0)
+            for size, offset, bits in rows_of(self.records, "size", "offset", "section_flags")
+        ]
+
     def opened_data(self, id: int) -> bytes:
         if id >= len(self.records):
             return b""
-        fields = ("offset", "size", "section_flags")
-        offset, size, bits = (self.records[field].item(id) for field in fields)
-        if not offset or bits & c.SECTION_TYPE in kinds.ZERO_FILL_TYPES:
-            return b""
-        return bytes(self.file.source.read(offset, size, f"contents of section {self.name[id]!r}"))
+        offset, size = self._opened_spans[id]
+        field = f"contents of section {decode_padded(self.records['sectname'].item(id))!r}"
+        return self.file.source.read(offset, size, field) if size else b""
 
     def opened_at(self, addresses: Array) -> Array:
         """The section that held each address, or failing that ended at it; otherwise -1."""

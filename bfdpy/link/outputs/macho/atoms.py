@@ -20,7 +20,8 @@ def split_atoms(job: Job, objects: Objects) -> None:
     is_divisible &= (sections.kind != SectionKind.UNWIND) & (sections.size > 0)
     is_literal = sections.having(SectionFlag.MERGE)
     is_inside = job.by_symbol(is_divisible & ~is_literal, False)
-    losers = (is_inside & ~is_winner & (symbols.binding == Binding.WEAK)).nonzero()[0]
+    losers = (is_inside & ~is_winner & (symbols.file >= 0)).nonzero()[0]
+    losers = losers[symbols.binding[losers] == Binding.WEAK]
     if not job.options.gc:
         is_inside &= are_among(symbols.section, symbols.section[losers])
     places = [_symbol_starts(job, objects, is_inside)]

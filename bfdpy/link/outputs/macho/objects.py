@@ -7,11 +7,12 @@ from bfdpy.backends.macho import relocation_types as types
 from bfdpy.backends.macho.file import MachOFile
 from bfdpy.backends.macho.relocation_decoding import has_number
 from bfdpy.backends.macho.section_kinds import INDIRECT_TYPES
-from bfdpy.codec.arrays import Array, are_among, ascending
+from bfdpy.codec.arrays import Array, ascending
+from bfdpy.link import foreign
 from bfdpy.link.job import Job
 from bfdpy.link.outputs.macho.inputs import Placed
 from bfdpy.link.tables import NO_SYMBOL
-from bfdpy.model.kinds import COMMON, NO_ID, SectionFlag, SymbolKind, Visibility
+from bfdpy.model.kinds import COMMON, NO_ID, Format, SectionFlag, SymbolKind, Visibility
 
 _NATURAL_ALIGNMENT = 16
 
@@ -43,9 +44,8 @@ class Objects:
         has_atoms[list(self.files)] = [file.symbol_table.has_atoms for file in self.files.values()]
         self.is_divisible = has_atoms[sections.file]
         self.n_desc = np.zeros(symbols.count, np.int64)
-        self.is_hidden = (symbols.visibility == Visibility.HIDDEN) | (
-            symbols.visibility == Visibility.INTERNAL
-        )
+        self.is_hidden = symbols.visibility != Visibility.DEFAULT
+        self.is_hidden[self.is_hidden] = symbols.visibility[self.is_hidden] != Visibility.PROTECTED
         self.binding, self.section = symbols.binding.copy(), symbols.section.copy()
         self.aliases: dict[str, str] = {}
         for rows, table in own_sections:
@@ -78,7 +78,7 @@ class Objects:
     def _label_targets(self) -> None:
         """Refer to a label, rather than to a section and an addend that may overshoot it."""
         job, table, symbols = self.job, self.job.relocations, self.job.symbols
-        is_native = are_among(symbols.file, np.array(list(self.files)))
+        is_native = np.append(foreign.is_native(job, Format.MACHO), False)[symbols.file]
         is_section = is_native & (symbols.kind == SymbolKind.SECTION) & (symbols.section >= 0)
         self._count_from_fields()
         # A difference has one addend for two places, so those sections have to stay whole.
@@ -97,15 +97,15 @@ class Objects:
     def _count_from_fields(self) -> None:
         """In __eh_frame, a distance from the section's label is meant as one from the field."""
         job, table, symbols = self.job, self.job.relocations, self.job.symbols
-        is_framed = (job.sections.name == "__TEXT,__eh_frame")[table.section]
-        is_own = is_framed & (symbols.section[table.subtrahend] == table.section)
-        is_internal = is_own & (symbols.section[table.symbol] == table.section)
+        own = (job.sections.name == "__TEXT,__eh_frame").take(table.section).nonzero()[0]
+        own = own[symbols.section[table.subtrahend[own]] == table.section[own]]
+        is_internal = symbols.section[table.symbol[own]] == table.section[own]
         for bits in (32, 64):
-            rows = (is_own & ~is_internal & job.is_kind([f"difference{bits}"])).nonzero()[0]
+            rows = own[~is_internal & job.kind_mask([f"difference{bits}"])[table.howto[own]]]
             table.addend[rows] += table.offset[rows] - symbols.offset[table.subtrahend[rows]]
             table.howto[rows] = job.arch.howto_index[f"pcrel{bits}"]
             table.subtrahend[rows] = NO_SYMBOL
-        for row in is_internal.nonzero()[0].tolist():  # `ld -r` relocates the way to the CIE too.
+        for row in own[is_internal].tolist():  # `ld -r` relocates the way to the CIE too.
             self._settle_distance(row)
 
     def _settle_distance(self, row: int) -> None:

@@ -56,7 +56,7 @@ def _documents(text: bytes) -> list[Any]:
     """Built from the parser's events, so that all scalars stay text and nesting is bounded."""
     stack: list[list[Any]] = [[]]
     for event in iter(yaml.CBaseLoader(text).get_event, None):
-        if isinstance(event, yaml.ScalarEvent):
+        if type(event) is yaml.ScalarEvent:
             stack[-1].append(event.value)
         elif isinstance(event, yaml.CollectionStartEvent) and len(stack) < limits.depth:
             stack.append([_TAG, event.tag] if isinstance(event, yaml.MappingStartEvent) else [])
