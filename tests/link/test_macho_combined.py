@@ -6,7 +6,6 @@ import pytest
 
 import bfdpy
 from bfdpy.backends.macho.file import MachOFile
-from bfdpy.backends.macho.relocations import MachORelocations
 from bfdpy.link import gather
 from bfdpy.link.outputs.macho.inputs import MachOOutput
 from bfdpy.model.native import NativeFile
@@ -59,20 +58,13 @@ def test_the_output_is_that_of_objects_decoded_alone(folder, options, monkeypatc
     monkeypatch.setattr(MachOOutput, "combined", None)
     assert bfdpy.link(OBJECTS, **options).to_bytes() == together
     # As for a backend from outside the package, which gives only its whole table.
-    for method in ("relocated_sections", "relocations_of"):
-        monkeypatch.setattr(MachOFile, method, vars(NativeFile)[method])
-    monkeypatch.setattr(MachOFile, "relocation_table", property(whole_table))
+    monkeypatch.setattr(MachOFile, "relocations_of", NativeFile.relocations_of)
     assert bfdpy.link(OBJECTS, **options).to_bytes() == together
-
-
-def whole_table(file):
-    counts = file.section_table.records["nreloc"]
-    return MachORelocations(file, set(counts.nonzero()[0].tolist()))
 
 
 @pytest.mark.parametrize(
     ("table", "at", "field"),
-    [("relocations", 4, "r_symbolnum"), ("relocations", 1, "r_address"), ("symbols", 0, "n_strx")],
+    [("relocations", 4, "r_symbolnum"), ("relocations", 9, "r_address"), ("symbols", 0, "n_strx")],
 )
 def test_an_index_cannot_reach_into_the_next_file(folder, table, at, field):
     data = bytearray(Path("third.o").read_bytes())
