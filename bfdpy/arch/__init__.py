@@ -6,8 +6,10 @@ from functools import cache
 from importlib import import_module
 from types import ModuleType
 
+import numpy as np
+
 from bfdpy.arch.common import common_rows
-from bfdpy.codec.arrays import ByteOrder
+from bfdpy.codec.arrays import Array, ByteOrder
 from bfdpy.codec.lazy import lazy
 from bfdpy.errors import InvalidValueError
 from bfdpy.reloc.howto import Howto
@@ -66,6 +68,11 @@ class Arch:
     @lazy
     def howto_index(self) -> dict[str, int]:
         return {row.kind: index for index, row in enumerate(self.howtos)}
+
+    @lazy
+    def field_sizes(self) -> Array:
+        """For each of `howtos`, the bytes that it patches."""
+        return np.array([row.field.size if row.field else 0 for row in self.howtos])
 
     def howto(self, kind: str) -> Howto:
         if kind not in self.howto_index:

@@ -141,8 +141,7 @@ def _settle_targets(draft: Draft) -> None:
 
 
 def _check_places(draft: Draft) -> None:
-    relocations = draft.relocations
-    sizes = np.array([howto.field.size if howto.field else 0 for howto in draft.arch.howtos])
+    relocations, sizes = draft.relocations, draft.arch.field_sizes
     room = draft.column("size") * ~draft.of_kind(*ZERO_FILLED)
     for block in blocks(len(relocations)):
         offsets = relocations.offset[block]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bfdpy.link.job import Job, Winners
+from bfdpy.link.job import Job
 from bfdpy.model.kinds import Binding
 
 
@@ -29,7 +29,8 @@ def redirect(job: Job, meanings: Mapping[str, int]) -> None:
         return
     ids = np.arange(job.symbols.count)
     ids[[job.globals[name] for name in meanings]] = list(meanings.values())
-    job.globals = Winners(job.globals | meanings)
+    for name, id in meanings.items():
+        job.globals[name] = id
     job.redirect(ids)
 
 

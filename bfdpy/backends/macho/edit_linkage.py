@@ -165,8 +165,9 @@ def hide_exports(file: "MachOFile", ids: Sequence[int]) -> None:
         for row in file.fixup_table.where("symbol", target)
     ]
     defined = [symbol for id in ids for symbol in _definitions(file, exports.name[id])]
-    for symbol in defined:
+    if defined:
         symbols.prepare_columns()  # Damage must show before anything has changed.
+    for symbol in defined:
         if symbols.alias[symbol] is None:
             symbols.check_plain(symbol)
     for row, patch in unbound:

@@ -92,7 +92,7 @@ class ObjectFile(CoffFile):
             vars(self).pop("symbol_holders", None)
 
     def strip(self, debug_only: bool) -> None:
-        self.symbol_holders = self.symbol_holders  # Damage must show before anything has changed.
+        _ = self.symbol_holders  # Damage must show before anything has changed.
         super().strip(debug_only)
         sections = self.section_table
         if numbered := [id for id in sections.ids if sections.line_numbers[id]]:

@@ -1,12 +1,11 @@
 """An object's relocations: the tables of all its sections, end to end."""
 
 from collections.abc import Mapping, Set
-from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bfdpy.arch import Arch, aarch64, i386
+from bfdpy.arch import aarch64, i386
 from bfdpy.backends.pe import constants as c
 from bfdpy.backends.pe.relocation_types import LOW12_PREFIXES, WRITTEN_AS, types_for
 from bfdpy.backends.pe.schemas import RELOCATION
@@ -46,11 +45,6 @@ def _locate(source: Source, headers: Array) -> tuple[Array, Array]:
         counts[id] = first.VirtualAddress - 1
     source.check(0, int(counts.sum()) * _SIZE, "NumberOfRelocations")
     return starts, counts
-
-
-@cache
-def _sizes_by_howto(arch: Arch) -> Array:
-    return np.array([howto.field.size if howto.field else 0 for howto in arch.howtos])
 
 
 class CoffRelocations(RelocationTable):
@@ -99,7 +93,7 @@ class CoffRelocations(RelocationTable):
 
     @lazy
     def _field_sizes(self) -> Array:
-        return _sizes_by_howto(self.file.arch).take(self._usual_howtos)
+        return self.file.arch.field_sizes.take(self._usual_howtos)  # type: ignore[no-any-return]
 
     @lazy
     def _positions(self) -> Array:

@@ -178,7 +178,8 @@ def _lengths(job: Job, rows: Array) -> Array:
         job.errors.append(f"{job.describe(id)}: an FDE is cut short")
         job.check()
     records = job.sections.buffer[fdes[0]] if len(fdes) else b""  # `split_frames` has joined them.
-    return words(records, _WORD, "little")[job.sections.start[fdes] + offsets].astype(np.int64)
+    lengths: Array = words(records, _WORD, "little")[job.sections.start[fdes] + offsets]
+    return lengths.astype(np.int64)
 
 
 def drop_unused_cies(job: Job) -> None:
