@@ -37,8 +37,15 @@ def _use_huge_pages() -> object:
 
     They spare a link most of its page faults. Hold the result, or the heap shrinks again.
     """
+    if sys.platform != "linux":
+        return None
+    import resource
+
     import numpy as np
 
+    rationed = (resource.RLIMIT_AS, resource.RLIMIT_DATA)
+    if any(resource.getrlimit(each)[0] != resource.RLIM_INFINITY for each in rationed):
+        return None
     return [np.empty(_BLOCK - (1 << 20), np.uint8) for _ in range(4)][-1]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.limits import limits
 from bfdpy.codec.source import Source
+from bfdpy.errors import LimitError
 
 
 def decode(name: bytes) -> str:
@@ -51,18 +52,23 @@ class StringTable:
         data = self._terminated(offsets, field)
         text = data.decode("latin-1")  # A character for each byte, so that offsets still hold.
         if len(offsets) * len(data) > limits.name_bytes:  # Only then can shared names be too much.
-            names = self._checked(text, data, offsets.astype(np.int64), field)
+            names = self._checked(text, offsets.astype(np.int64), field)
         else:
             names = _sliced(text, offsets)
         if text.isascii() or "".join(names).isascii():
             return names
         return [name if name.isascii() else decode(name.encode("latin-1")) for name in names]
 
-    def _checked(self, text: str, data: bytes, offsets: Array, field: str) -> list[str]:
-        ends = (np.frombuffer(data, np.uint8) == 0).nonzero()[0]
+    def measure(self, offsets: Array, field: str) -> tuple[Array, Array]:
+        """Where the table's NULs are, and which ends each name. Refuses too long a total."""
+        ends = (np.frombuffer(self._terminated(offsets, field), np.uint8) == 0).nonzero()[0]
         which = ends.searchsorted(offsets)
         total = int((ends[which] - offsets).sum())
         self._source.check_limit("name_bytes", total, self._offset, field)
+        return ends, which
+
+    def _checked(self, text: str, offsets: Array, field: str) -> list[str]:
+        ends, which = self.measure(offsets, field)
         if len(ends) > 2 * len(offsets):  # Most of what splitting makes would go unused.
             return _sliced(text, offsets)
         names = np.fromiter(text.split("\0"), object)[which]
@@ -124,17 +130,33 @@ class Names(NamedTuple):
         return self.table.search(name, self.offsets, self.field)
 
 
+class _JoinedTable(StringTable):
+    def __init__(self, columns: Sequence[Names]) -> None:
+        data = b"\0".join([*(each.table.data for each in columns), b""])
+        super().__init__(Source(data, "the inputs"), 0, len(data), "names")
+        self._columns = columns
+
+    def blame(self) -> None:
+        """Raise the error of the first part that is at fault by itself."""
+        for table, offsets, field in self._columns:
+            table.measure(offsets, field)
+
+    def many(self, offsets: Array, field: str) -> list[str]:
+        try:
+            return super().many(offsets, field)
+        except LimitError:
+            self.blame()
+            raise
+
+
 def joined_names(columns: Sequence[Names]) -> Names:
     """Short columns, end to end."""
-    counts = [len(each.offsets) for each in columns]
+    table, counts = _JoinedTable(columns), [len(each.offsets) for each in columns]
     sizes = np.array([len(each.table.data) for each in columns])
     offsets = np.concatenate([each.offsets for each in columns])
     if (offsets >= sizes.clip(1).repeat(counts)).any():
-        for each in columns:
-            each.decoded()  # One of them will say what is wrong.
-    data = b"\0".join([*(each.table.data for each in columns), b""])
-    offsets = offsets + ((sizes + 1).cumsum() - sizes - 1).repeat(counts)
-    return Names(StringTable(Source(data, "the inputs"), 0, len(data), "names"), offsets, "names")
+        table.blame()
+    return Names(table, offsets + ((sizes + 1).cumsum() - sizes - 1).repeat(counts), "names")
 
 
 class StringTableBuilder:

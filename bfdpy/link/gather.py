@@ -111,11 +111,11 @@ def _find_contents(job: Job, sections: Sections, file_sizes: Array) -> None:
     ends = np.array([source.size for source in sources], np.int64)[sections.file]
     has_bytes = sections.live & (file_sizes != 0)
     sections.buffer = np.where(has_bytes, files[sections.file], None)  # type: ignore[call-overload]
-    is_span = (file_sizes == sections.size) & ~sections.having(SectionFlag.COMPRESSED)
-    is_span &= (sections.start >= 0) & (sections.start <= ends - sections.size)
+    is_packed = (file_sizes != sections.size) | sections.having(SectionFlag.COMPRESSED)
+    is_span = ~is_packed & (sections.start >= 0) & (sections.start <= ends - sections.size)
     sections.start += np.array([source.start for source in sources], np.int64)[sections.file]
     most = job.allowed_bytes()
-    if sections.size[has_bytes & ~is_span].sum(dtype=float) > most:
+    if sections.size[has_bytes & is_packed].sum(dtype=float) > most:
         job.errors.append("the sections expand to more than bfdpy.limits.expanded_bytes allows")
     if sections.size[has_bytes & is_span].sum(dtype=float) > job.allowed_bytes("shared_bytes"):
         job.errors.append("the sections overlap more than bfdpy.limits.shared_bytes allows")

@@ -148,7 +148,8 @@ def allocate_commons(job: Job) -> None:
     ids = ids[symbols.section[ids] == COMMON]
     extents = np.stack([symbols.size[ids], symbols.alignment[ids]]).view(np.uint64)
     for id in ids[(extents > _LARGEST_COMMON).any(axis=0)]:
-        job.errors.append(f"the common symbol {symbols.name[id]} is too large to place")
+        file = job.file_name(symbols.file[id])
+        job.errors.append(f"{file}: the common symbol {symbols.name[id]} is too large to place")
     kinds = [
         SectionKind.TLS_BSS if kind == SymbolKind.TLS else SectionKind.BSS
         for kind in symbols.kind[ids]

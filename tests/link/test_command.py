@@ -1,6 +1,7 @@
 """The ld.bfdpy program, by itself and under compilers."""
 
 import os
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from bfdpy.cli import ld
 from bfdpy.cli.ld import elf
 from bfdpy.cli.ld.parsing import expanded, parse
 from bfdpy.link.options import Input
+from tests.link.objects import defining
 from tests.toolchain import compile_object, need, run
 
 LINKER = Path(sysconfig.get_path("scripts"), "ld.bfdpy")
@@ -189,3 +191,15 @@ def test_version_and_help(capsys):
     printed = capsys.readouterr().out
     assert "compatible with GNU linkers" in printed
     assert "--gc-sections" in printed and "-z max-page-size=SIZE" in printed
+
+
+def test_the_program_links_with_little_address_space_to_spare(tmp_path):
+    defining(_start=0).save(tmp_path / "a.o")
+    script = """if True:
+        import resource, _bfdpy_start, numpy
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + (60 << 20), -1))
+        _bfdpy_start.ld()
+    """
+    run(Path(sys.executable), "-c", script, "a.o", "-o", "out", cwd=tmp_path)
+    assert bfdpy.open(tmp_path / "out").kind == "executable"

@@ -77,3 +77,40 @@ def test_an_index_cannot_reach_into_the_next_file(folder, table, at, field):
     Path("bad.o").write_bytes(data)
     with pytest.raises(bfdpy.FormatError, match=f"bad.o.*{field}"):
         bfdpy.link(["first.o", "bad.o", "second.o"], **LIBRARY)
+
+
+def test_names_past_the_limit_are_blamed_on_their_file(folder, monkeypatch):
+    labels = "".join(f"_{'x' * length}: nop\n" for length in range(1, 300))
+    folder.compile("long.s", labels)
+    monkeypatch.setattr(bfdpy.limits, "name_bytes", 10_000)
+    monkeypatch.setattr(bfdpy.limits, "bytes_per_byte", 0)
+    with pytest.raises(bfdpy.LimitError, match=r"long\.o: n_strx"):
+        bfdpy.link(["first.o", "long.o"], **LIBRARY)
+
+
+def test_a_cie_is_checked_although_its_fdes_have_relocations(folder):
+    folder.compile("odd.s", "_odd:\n.cfi_startproc\nnop\n.cfi_escape 0\nret\n.cfi_endproc")
+    data = bytearray(Path("odd.o").read_bytes())
+    encoding = data.index(b"zR\0") + 7
+    assert data[encoding] == 0x10
+    data[encoding] = 0x11
+    Path("bad.o").write_bytes(data)
+    with pytest.raises(bfdpy.FormatError, match=r"bad\.o.*no pointer encoding"):
+        bfdpy.link(["first.o", "bad.o"], **LIBRARY)
+
+
+def test_a_section_past_the_end_of_its_file_is_blamed_on_it(folder):
+    folder.compile("plain.s", ".const\n.quad 1")
+    data = bytearray(Path("plain.o").read_bytes())
+    data[data.index(b"__const") + 44] = 1  # Its size gains 4 GiB.
+    Path("bad.o").write_bytes(data)
+    with pytest.raises(bfdpy.FormatError, match=r"bad\.o.*__const"):
+        bfdpy.link(["first.o", "bad.o"], **LIBRARY)
+
+
+def test_a_function_outside_its_section_is_refused(folder):
+    data = bytearray(Path("first.o").read_bytes())
+    data[data.index(b"__text") + 36] = 4  # Its address gains 16 GiB.
+    Path("bad.o").write_bytes(data)
+    with pytest.raises(bfdpy.LinkError, match=r"bad\.o.*lies outside"):
+        bfdpy.link(["bad.o"], **LIBRARY)

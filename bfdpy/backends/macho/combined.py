@@ -19,7 +19,10 @@ from bfdpy.model.table import Table, stored
 
 
 class CombinedFile(MachOFile):
-    """Of one CPU, which has no scattered relocations: addresses repeat from file to file."""
+    """Of one CPU, which has no scattered relocations: addresses repeat from file to file.
+
+    Its source and header are only the first file's. Bytes and errors go through `parts`.
+    """
 
     def __init__(self, files: Sequence[MachOFile]) -> None:
         super().__init__(files[0].source)

@@ -38,14 +38,18 @@ class _Reader(Cursor):
         data = self.data[self.position - size : self.position]
         return int.from_bytes(data, self.byteorder, signed=True)
 
-    def pointer(self, encoding: int) -> None:
-        if encoding == _OMIT:
-            return
+    def size_of(self, encoding: int) -> int:
         size = (
             self.pointer_size if encoding & _FORMAT == _ABSPTR else _SIZES.get(encoding & _FORMAT)
         )
         if size is None:
             raise self.error("is no pointer encoding of fixed size", encoding)
+        return size
+
+    def pointer(self, encoding: int) -> None:
+        if encoding == _OMIT:
+            return
+        size = self.size_of(encoding)
         offset, value = self.position, self.number(size)
         if encoding & _APPLICATION == _PCREL and value:
             self.found.append((offset, size, value))
@@ -106,4 +110,5 @@ def _cie(reader: _Reader) -> _Encodings:
             encodings = encodings._replace(lsda=reader.byte())
         elif letter == "R":
             encodings = encodings._replace(function=reader.byte())
+            reader.size_of(encodings.function)  # FDEs with a relocation are not read.
     return encodings

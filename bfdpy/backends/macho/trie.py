@@ -12,8 +12,6 @@ from bfdpy.codec.source import Source
 
 _HAS_MORE = c.EXPORT_SYMBOL_FLAGS_REEXPORT | c.EXPORT_SYMBOL_FLAGS_STUB_AND_RESOLVER
 _FUNCTION_VARIANT = 0x20
-
-
 _STEP = 8
 """Bytes of two names that are compared at once."""
 

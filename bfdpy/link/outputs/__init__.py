@@ -83,7 +83,10 @@ class Output:
         return [file.section_table for file in files], [file.symbol_table for file in files]
 
     def input_relocations(self, wanted: Wanted) -> tuple[Sequence[Table], dict[int, int]]:
-        """The same for relocations; and by object, the number of rows whose ids count from its."""
+        """The same for relocations, and a count of rows by object.
+
+        In that many rows, in turn, ids count from that object's first section and first symbol.
+        """
         objects = self.job.objects
         tables = {at: objects[at].binary.native.relocations_of(ids) for at, ids in wanted.items()}
         return list(tables.values()), {at: table.count for at, table in tables.items()}

@@ -95,6 +95,9 @@ def _compact_entries(job: Job) -> Entries:
             is_own &= symbols.binding[ids] == Binding.LOCAL
         offsets = (symbols.offset[ids] + table.addend[at])[is_own]
         places = np.stack([symbols.section[ids[is_own]], offsets])
+        for id in places[0, (offsets < 0) | (offsets > sections.size[places[0]])][:1]:
+            job.errors.append(f"{job.describe(id)}: an unwind entry's {name} lies outside it")
+            job.check()
         which = np.arange(len(offsets))
         if name == "personality":
             places, which = np.unique(places, axis=1, return_inverse=True)
@@ -170,14 +173,14 @@ def _global_for(job: Job, id: int) -> int:
 
 
 def _lengths(job: Job, rows: Array) -> Array:
-    """An FDE's length follows its start, and is as wide."""
+    """An FDE's length follows its start, and is as wide. `split_frames` left all in one buffer."""
     table = job.relocations
     widths = np.where(job.kind_mask(["pcrel64", "abs64"])[table.howto[rows]], 2 * _WORD, _WORD)
     fdes, offsets = table.section[rows], table.offset[rows] + widths
     for id in fdes[offsets + _WORD > job.sections.size[fdes]][:1]:
         job.errors.append(f"{job.describe(id)}: an FDE is cut short")
         job.check()
-    records = job.sections.buffer[fdes[0]] if len(fdes) else b""  # `split_frames` has joined them.
+    records = job.sections.buffer[fdes[0]] if len(fdes) else b""
     lengths: Array = words(records, _WORD, "little")[job.sections.start[fdes] + offsets]
     return lengths.astype(np.int64)
 

@@ -62,7 +62,7 @@ class MachOOutput(Output):
             return super().input_relocations(wanted)
         firsts = file.first_sections
         table = file.relocations_of({firsts[at] + id for at, ids in wanted.items() for id in ids})
-        return [table], {0: table.count}
+        return [table], {0: table.count}  # Its ids count across all the objects.
 
     def admit(self) -> None:
         """Sections get their long names. DWARF goes: no relocations tie its sections together."""

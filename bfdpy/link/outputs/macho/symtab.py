@@ -36,7 +36,7 @@ def _names(job: Job, among: Array) -> Array:
 def functions(job: Job) -> Array:
     sections = job.sections
     sizes = job.by_symbol(sections.size * (sections.live & (sections.kind == SectionKind.CODE)), 0)
-    return _names(job, (sizes > 0) & (job.symbols.offset < sizes))
+    return _names(job, (job.symbols.offset >= 0) & (job.symbols.offset < sizes))
 
 
 def encode_function_starts(addresses: Array, base: int) -> bytes:
