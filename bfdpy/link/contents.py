@@ -1,6 +1,7 @@
 """Copies the sections into the file and applies their relocations."""
 
 from collections.abc import Mapping
+from operator import is_
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from bfdpy.link.job import Job
 from bfdpy.link.layout import OutputSection
 from bfdpy.link.liveness import unloaded_relocations
 from bfdpy.link.slots import SLOT_TERMS
-from bfdpy.link.tables import Relocations
+from bfdpy.link.tables import Relocations, spans
 from bfdpy.model.demangle import demangle
 from bfdpy.model.kinds import NO_ID, UNDEFINED, SectionFlag
 from bfdpy.reloc.engine import relocate
@@ -62,9 +63,16 @@ def _fill(job: Job, output: OutputSection, image: memoryview) -> None:
 
 
 def _copy(job: Job, image: memoryview, ids: Array, positions: Array) -> None:
-    """By rising id, so that each input is read from front to back."""
-    ids = ids[job.sections.size[ids] > 0]
-    for at, data in zip(positions[ids].tolist(), job.sections.each_contents(ids), strict=True):
+    """By rising id, so that each input is read from front to back. Neighbours go as one."""
+    sections = job.sections
+    ids = ids[sections.size[ids] > 0]
+    buffers, starts, places = sections.buffer[ids], sections.start[ids], positions[ids]
+    sizes = sections.size[ids]
+    follows = np.fromiter(map(is_, buffers[1:], buffers), np.bool_)
+    follows &= (np.diff(starts) == sizes[:-1]) & (np.diff(places) == sizes[:-1])
+    firsts = np.append(True, ~follows)[: len(ids)].nonzero()[0]
+    runs = spans(buffers[firsts], starts[firsts], np.add.reduceat(sizes, firsts))
+    for at, data in zip(places[firsts].tolist(), runs, strict=True):
         image[at : at + len(data)] = data
 
 

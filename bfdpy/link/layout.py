@@ -25,8 +25,10 @@ class Fill(NamedTuple):
     pattern: bytes
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class OutputSection:
+    """A section of the image."""
+
     name: str
     members: Array
     """The ids of its input sections, by rising address."""
@@ -65,8 +67,10 @@ class OutputSection:
         return self.address if self.load_address is None else self.load_address
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Segment:
+    """One that a layout asks for."""
+
     type: int
     """The format's own number: ELF's `p_type`."""
     sections: list[OutputSection] = field(default_factory=list)

@@ -114,6 +114,14 @@ def starting(names: Array, prefixes: tuple[str, ...]) -> Array:
     return np.frombuffer(bytes(map(str.startswith, names.tolist(), repeat(prefixes))), np.bool_)
 
 
+def spans(buffers: Array, starts: Array, sizes: Array) -> Iterator[Buffer]:
+    for buffer, start, size in zip(buffers.tolist(), starts.tolist(), sizes.tolist(), strict=True):
+        if isinstance(buffer, LargeFile):
+            yield buffer.read(start, size)
+        else:
+            yield bytes(size) if buffer is None else memoryview(buffer)[start : start + size]
+
+
 class Sections(Columns):
     """Input sections, the pieces that they are cut into, and those that the linker makes."""
 
@@ -176,12 +184,7 @@ class Sections(Columns):
         return list(self.each_contents(ids))
 
     def each_contents(self, ids: Array | Sequence[int]) -> Iterator[Buffer]:
-        columns = (column[ids].tolist() for column in (self.buffer, self.start, self.size))
-        for buffer, start, size in zip(*columns, strict=True):
-            if isinstance(buffer, LargeFile):
-                yield buffer.read(start, size)
-            else:
-                yield bytes(size) if buffer is None else memoryview(buffer)[start : start + size]
+        return spans(self.buffer[ids], self.start[ids], self.size[ids])
 
     def set_contents(self, id: int, data: Buffer) -> None:
         self.buffer[id], self.start[id], self.size[id] = data, 0, len(data)

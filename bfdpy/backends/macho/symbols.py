@@ -196,7 +196,7 @@ class MachOSymbols(SymbolTable):
     @stored
     def kind(self) -> Array:
         places = [*range(len(self.file.section_table.records)), *range(ELSEWHERE, 0)]
-        kinds: Array = np.array(list(map(self.kind_in, places)), object)[self.opened_sections]
+        kinds: Array = np.fromiter(map(self.kind_in, places), object).take(self.opened_sections)
         kinds[self.records["n_type"] & c.N_STAB != 0] = SymbolKind.DEBUG
         kinds[self.opened_stand_ins] = SymbolKind.SECTION
         if self.file.is_object:

@@ -20,8 +20,10 @@ _PUBLIC = re.compile(r"/usr/lib/[^/]+|/System/Library/Frameworks/([^/]+)\.framew
 _PLAIN_NAME = re.compile(r"[\w.+-]+")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Dependency:
+    """A library that the image may come to load."""
+
     dylib: Dylib
     linkage: str = "load"
     is_needed: bool = False

@@ -76,7 +76,7 @@ class Objects:
             job.errors.append(f"cannot link the resolver function {job.symbol_name(id)}")
 
     def _label_targets(self) -> None:
-        """Refer to a label, rather than to a section and an addend that may overshoot it."""
+        """Where a section may be cut up, refer to a label: an addend may overshoot its piece."""
         job, table, symbols = self.job, self.job.relocations, self.job.symbols
         is_native = np.append(foreign.is_native(job, Format.MACHO), False)[symbols.file]
         is_section = is_native & (symbols.kind == SymbolKind.SECTION) & (symbols.section >= 0)
@@ -87,6 +87,8 @@ class Objects:
         for id in ascending(symbols.section[ends[is_section[ends]]]).tolist():
             self.is_divisible[id] = False
             job.sections.flags[id] -= {SectionFlag.MERGE}
+        may_be_cut = self.is_divisible | job.sections.having(SectionFlag.MERGE)
+        is_section &= job.by_symbol(may_be_cut, False)
         rows = (is_section[table.symbol] & ~is_difference).nonzero()[0]
         if len(rows):
             ids, overshoots = table.symbol[rows], self._overshoots(rows)

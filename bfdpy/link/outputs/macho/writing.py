@@ -51,19 +51,20 @@ def assemble(
     identity = {"magic": MH_MAGIC[64], "cputype": cputype, "cpusubtype": cpusubtype}
     header = new_record(SCHEMAS.header, None, **identity, **header_fields)
     out.write(0, encode_commands(header, commands))
-    out.write(0, encode_commands(header, _with_uuid(commands, out)))
+    is_program = header.filetype == c.MH_EXECUTE
+    text = signature.Text(0, commands[places[is_program]].filesize, is_program)
+    # The pages are hashed once, for both the UUID and the signature.
+    unnamed = Source(out.read(0, code_size))
+    sealed, out = signature.seal(seal, Patchwork(unnamed), text), Patchwork(unnamed)
+    out.write(0, encode_commands(header, _with_uuid(commands, sealed)))
     if options.sign:
-        is_program = header.filetype == c.MH_EXECUTE
-        text = signature.Text(0, commands[places[is_program]].filesize, is_program)
-        out.append(signature.seal(seal, out, text))
+        out.append(signature.seal(signature.decode_signature(Source(sealed)), out, text, unnamed))
         out.resize(end)
     return Binary(MachOFile(Source(out.read(0, end), "<linked>")))
 
 
-def _with_uuid(commands: list[LoadCommand], out: Patchwork) -> list[LoadCommand]:
-    """A name-based UUID of the file with zeros in its place."""
-    hasher = hashlib.sha256()
-    for chunk in out.chunks():
-        hasher.update(chunk)
-    value = uuid.UUID(bytes=hasher.digest()[: len(uuid.NAMESPACE_OID.bytes)], version=5).bytes
+def _with_uuid(commands: list[LoadCommand], sealed: bytes) -> list[LoadCommand]:
+    """A name-based UUID, from the signature that the file has with zeros in its place."""
+    digest = hashlib.sha256(sealed).digest()
+    value = uuid.UUID(bytes=digest[: len(uuid.NAMESPACE_OID.bytes)], version=5).bytes
     return [each.replace(uuid=value) if each.cmd == c.LC_UUID else each for each in commands]
