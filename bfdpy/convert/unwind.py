@@ -36,7 +36,7 @@ def _recover_pointers(draft: Draft, id: int, piece: Piece) -> None:
     homes = np.full(len(targets), NO_ID)
     for home, code in enumerate(draft.sections[: len(addresses)]):
         if code.kind == SectionKind.CODE:
-            homes[(addresses[home] <= targets) & (targets < addresses[home] + code.size)] = home
+            homes[(targets - addresses[home]).view(np.uint64) < code.size] = home
     if (homes == NO_ID).any():
         problem = f"{piece.name!r} points to something other than code, such as an exception table"
         draft.refuse(problem, "compile with -fno-exceptions")

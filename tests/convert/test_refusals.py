@@ -123,3 +123,12 @@ def test_what_is_left_out_is_listed():
     converted = bfdpy.convert(built(CODE, "coff", flags="-g -gcodeview"), "elf", True)
     assert ".debug$S" in converted.left_out
     assert not any(name.startswith(".debug") for name in converted.sections.names())
+
+
+@pytest.mark.filterwarnings("error")
+def test_frames_for_code_whose_end_overflows_a_signed_address(tmp_path):
+    data = bytearray(compile_with("clang", "macho", "x86_64", "void f(void) {}", [], tmp_path))
+    at = data.index(b"__text") + 32
+    data[at : at + 8] = ((1 << 63) - 1).to_bytes(8, "little")
+    with pytest.raises(bfdpy.ConversionError, match="something other than code"):
+        bfdpy.convert(data, "elf")
