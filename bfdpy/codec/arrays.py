@@ -1,6 +1,7 @@
 """Small numpy idioms that several layers share."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -59,6 +60,11 @@ def are_among(values: Array, others: Array) -> Array:
     """As `np.isin`, which is built on `np.unique`."""
     others = np.sort(others)
     return others.searchsorted(values) != others.searchsorted(values, "right")  # type: ignore[no-any-return]
+
+
+def starting(names: Array, prefixes: tuple[str, ...]) -> Array:
+    """For each name, whether it starts with one of these."""
+    return np.frombuffer(bytes(map(str.startswith, names.tolist(), repeat(prefixes))), np.bool_)
 
 
 def is_rising(keys: Array) -> bool:

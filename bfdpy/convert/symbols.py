@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from itertools import compress, count, repeat
+from itertools import compress, count
 
 import numpy as np
 
-from bfdpy.codec.arrays import Array, ascending
+from bfdpy.codec.arrays import Array, ascending, starting
 from bfdpy.convert.draft import Draft
 from bfdpy.model.kinds import (
     COMMON,
@@ -39,8 +39,7 @@ def choose_symbols(draft: Draft) -> None:
     symbols.binding[is_private & (symbols.section != UNDEFINED)] = Binding.LOCAL
     is_local = symbols.binding == Binding.LOCAL
     is_label = np.zeros(len(symbols), np.bool_)
-    labels = map(str.startswith, symbols.name[is_local].tolist(), repeat(table.label_prefixes))
-    is_label[is_local] = np.fromiter(labels, np.bool_)
+    is_label[is_local] = starting(symbols.name[is_local], table.label_prefixes)
     symbols.is_kept &= ~(is_private | is_label | symbols.kind.among(*_NOT_THINGS))
     symbols.is_kept &= symbols.name.astype(np.bool_)
 

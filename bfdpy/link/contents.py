@@ -45,7 +45,7 @@ def write_sections(job: Job, image: bytearray, origins: Mapping[str, int]) -> No
             )
             _fill(job, output, memoryview(image))
     is_placed = positions != NO_ID
-    _copy(job, memoryview(image), is_placed.nonzero()[0], positions)
+    _copy(job, memoryview(image), positions)
     terms = _Terms(job, origins, positions)
     terms.apply(image, job.relocations.where(is_placed[job.relocations.section]))
     for table in unloaded_relocations(job, is_placed):
@@ -62,10 +62,10 @@ def _fill(job: Job, output: OutputSection, image: memoryview) -> None:
         image[start + offset : start + offset + size] = repeated[:size]
 
 
-def _copy(job: Job, image: memoryview, ids: Array, positions: Array) -> None:
+def _copy(job: Job, image: memoryview, positions: Array) -> None:
     """By rising id, so that each input is read from front to back. Neighbours go as one."""
     sections = job.sections
-    ids = ids[sections.size[ids] > 0]
+    ids = ((positions != NO_ID) & (sections.size > 0)).nonzero()[0]
     buffers, starts, places = sections.buffer[ids], sections.start[ids], positions[ids]
     sizes = sections.size[ids]
     follows = np.fromiter(map(is_, buffers[1:], buffers), np.bool_)

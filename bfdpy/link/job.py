@@ -1,7 +1,7 @@
 """The state of one link, which each pass takes further."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,8 @@ from bfdpy.model.kinds import (
     Visibility,
 )
 from bfdpy.model.members import Member
+
+File = TypeVar("File")
 
 _SHOWN_ERRORS = 50
 
@@ -115,6 +117,11 @@ class Job:
     @lazy
     def cpu(self) -> Linking:
         return linking_for(self.arch)
+
+    def natives(self, kind: type[File]) -> dict[int, File]:
+        """The objects of one backend, by their indices in `objects`."""
+        files = enumerate(each.binary.native for each in self.objects)
+        return {index: file for index, file in files if isinstance(file, kind)}
 
     # Symbols
 

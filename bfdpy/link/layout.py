@@ -25,10 +25,8 @@ class Fill(NamedTuple):
     pattern: bytes
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False)
 class OutputSection:
-    """A section of the image."""
-
     name: str
     members: Array
     """The ids of its input sections, by rising address."""
@@ -67,10 +65,8 @@ class OutputSection:
         return self.address if self.load_address is None else self.load_address
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False)
 class Segment:
-    """One that a layout asks for."""
-
     type: int
     """The format's own number: ELF's `p_type`."""
     sections: list[OutputSection] = field(default_factory=list)

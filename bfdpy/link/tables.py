@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bfdpy.codec.arrays import Array, Buffer
+from bfdpy.codec.arrays import Array, Buffer, starting
 from bfdpy.codec.file import LargeFile
 from bfdpy.model.kinds import (
     NO_ID,
@@ -107,11 +107,6 @@ def _column(cells: Any, count: int, default: Any) -> Array:
     column = np.empty(count, dtype)
     column.fill(cells)
     return column
-
-
-def starting(names: Array, prefixes: tuple[str, ...]) -> Array:
-    """For each name, whether it starts with one of these."""
-    return np.frombuffer(bytes(map(str.startswith, names.tolist(), repeat(prefixes))), np.bool_)
 
 
 def spans(buffers: Array, starts: Array, sizes: Array) -> Iterator[Buffer]:

@@ -137,6 +137,11 @@ def test_a_closed_pipe_ends_it_quietly():
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
+def in_a_shell(program, words):
+    done = subprocess.run(["sh", "-c", f'"$0" {words}', program], capture_output=True, text=True)
+    return done.returncode, done.stdout, done.stderr
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
 @pytest.mark.parametrize(
     ("words", "status", "complaint"),
@@ -149,9 +154,7 @@ def test_a_closed_pipe_ends_it_quietly():
 )
 def test_a_closed_stream_is_an_error_only_if_it_is_used(words, status, complaint):
     saved("a.so", IMAGES["elf"]())
-    command = ["sh", "-c", f'"$0" {words}', INSTALLED]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stdout, done.stderr) == (status, "", complaint)
+    assert in_a_shell(INSTALLED, words) == (status, "", complaint)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
@@ -166,9 +169,7 @@ def test_a_closed_stream_is_an_error_only_if_it_is_used(words, status, complaint
 )
 def test_the_linker_treats_closed_streams_likewise(words, status, complaint):
     saved("a.o", compiled(FIRST))
-    command = ["sh", "-c", f'"$0" {words}', INSTALLED.with_name("ld.bfdpy")]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stdout, done.stderr) == (status, "", complaint)
+    assert in_a_shell(INSTALLED.with_name("ld.bfdpy"), words) == (status, "", complaint)
 
 
 def test_a_terminal_gets_aligned_columns_and_colour_unless_refused():

@@ -21,7 +21,7 @@ from bfdpy.backends.elf.static_symbols import StaticSymbols
 from bfdpy.backends.elf.versions import Versions
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.patchwork import Patchwork
-from bfdpy.codec.schema import Record
+from bfdpy.codec.schema import Record, layout
 from bfdpy.codec.source import Source
 from bfdpy.errors import InvalidValueError, UnsupportedError
 from bfdpy.model.kinds import FileKind, Format
@@ -105,7 +105,7 @@ class ElfFile(NativeFile):
         return find_targets(self.opened, self.is_object)
 
     def relocated_sections(self) -> dict[int, int]:
-        sizes, step = self.opened.section_sizes, 3 * self.arch.bits // 8
+        sizes, step = self.opened.section_sizes, layout(schemas.rela(*self.shape)).size
         return {target: sizes[id] // step for id, target in self.relocation_targets.items()}
 
     def relocations_of(self, sections: Set[int]) -> ElfRelocations:

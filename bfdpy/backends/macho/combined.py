@@ -8,10 +8,9 @@ from itertools import accumulate, groupby
 
 import numpy as np
 
-from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho.file import MachOFile
 from bfdpy.backends.macho.sections import MachOSections
-from bfdpy.backends.macho.symbols import MachOSymbols, places_of
+from bfdpy.backends.macho.symbols import MachOSymbols, are_external, places_of
 from bfdpy.codec.arrays import Array, joined
 from bfdpy.codec.lazy import lazy
 from bfdpy.codec.strings import Names, joined_names
@@ -96,6 +95,6 @@ class CombinedSymbols(MachOSymbols):
     @stored
     def name(self) -> Array:
         names, (table, offsets, field) = np.full(self.count, "", object), self.opened_names
-        ids = (self.records["n_type"] & (c.N_STAB | c.N_EXT) != c.N_EXT).nonzero()[0]
+        ids = (~are_external(self.records["n_type"])).nonzero()[0]
         names[ids] = np.fromiter(table.many(offsets[ids], field), object, len(ids))
         return names

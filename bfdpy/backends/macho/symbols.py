@@ -58,6 +58,11 @@ def places_of(records: Array, first: Array | int, count: Array | int) -> Array:
     return places
 
 
+def are_external(n_type: Array) -> Array:
+    found: Array = n_type & (c.N_STAB | c.N_EXT) == c.N_EXT
+    return found
+
+
 def is_import(records: Array) -> Array:
     n_type = records["n_type"] & ~np.uint8(c.N_PEXT)
     found: Array = (n_type == c.N_EXT) & (records["n_value"] == 0) | (n_type == c.N_PBUD | c.N_EXT)
@@ -106,10 +111,8 @@ class MachOSymbols(SymbolTable):
     @lazy
     def scopes(self) -> tuple[Array, Array]:
         """The first id that r_symbolnum can mean, and how many: by 2 * section + r_extern."""
-        count = len(self.file.section_table.records)
-        return np.array([self.opened_count, 0] * count), np.array(
-            [count, self.opened_count] * count
-        )
+        sections, listed = len(self.file.section_table.records), self.opened_count
+        return np.array([listed, 0] * sections), np.array([sections, listed] * sections)
 
     @lazy
     def opened_names(self) -> Names:
@@ -123,8 +126,8 @@ class MachOSymbols(SymbolTable):
         return Names(table, offsets[: self.opened_count], field)
 
     def globals(self) -> Globals:
-        n_type, (table, offsets, field) = self.records["n_type"], self.opened_names
-        ids = (n_type & (c.N_STAB | c.N_EXT) == c.N_EXT).nonzero()[0]
+        table, offsets, field = self.opened_names
+        ids = are_external(self.records["n_type"]).nonzero()[0]
         records = self.records.take(ids)
         is_defined = ~is_import(records)
         is_strong = ~_are_weak(records, is_defined)
@@ -182,7 +185,7 @@ class MachOSymbols(SymbolTable):
 
     @stored
     def binding(self) -> Array:
-        is_external = self.records["n_type"] & (c.N_STAB | c.N_EXT) == c.N_EXT
+        is_external = are_external(self.records["n_type"])
         is_weak = _are_weak(self.records, self.opened_sections != UNDEFINED)
         bindings: Array = _BINDINGS[is_external * (1 + is_weak)]
         return bindings

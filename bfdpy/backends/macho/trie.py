@@ -114,13 +114,13 @@ def encode_trie(trie: Trie) -> bytes:
     """Names must be distinct."""
     if not trie.names:
         return b""
-    joined = strings.encode("\0".join([*trie.names, ""]))
-    names, text = joined.split(b"\0")[:-1], np.frombuffer(joined, np.uint8)
+    data = strings.encode("\0".join([*trie.names, ""]))
+    names, text = data.split(b"\0")[:-1], np.frombuffer(data, np.uint8)
     order = np.fromiter(sorted(range(len(names)), key=names.__getitem__), np.int64)
     ends = (text == 0).nonzero()[0]
     starts = np.append(0, ends + 1)[order]
     lengths = ends[order] - starts
-    parent, row, depth = _branch(lengths, _shared_lengths(text, starts, lengths))
+    parent, row, depth = _branch(lengths, _shared_lengths(data, starts, lengths))
     count, parent = len(row), parent[1:]
     is_terminal = lengths[row] == depth
     terminals, terminal_sizes = _terminals(trie, order[row[is_terminal]])
@@ -179,13 +179,14 @@ def _tail(trie: Trie, row: int) -> bytes:
     return uleb(extra) if isinstance(extra, int) else b""
 
 
-def _shared_lengths(text: Array, starts: Array, lengths: Array) -> Array:
+def _shared_lengths(data: bytes, starts: Array, lengths: Array) -> Array:
     """For each sorted name, how many bytes it has in common with the one before."""
     shared, rows, depth = np.zeros(len(starts), np.int64), np.arange(1, len(starts)), 0
-    chunks = words(text.tobytes() + bytes(_STEP), _STEP, "little")
+    chunks = words(data + bytes(_STEP), _STEP, "little")
     while len(rows):
         differences = chunks[starts[rows] + depth] ^ chunks[starts[rows - 1] + depth]
-        shared[rows] = depth + (np.bitwise_count(differences - 1 & ~differences) >> 3).astype(int)
+        trailing_zeros = np.bitwise_count(differences - 1 & ~differences).astype(np.int64)
+        shared[rows] = depth + trailing_zeros // 8
         depth += _STEP
         rows = rows[(differences == 0) & (lengths[rows - 1] > depth)]
     return shared

@@ -10,6 +10,7 @@ from bfdpy.backends.macho import references
 from bfdpy.backends.macho.commands import LoadCommand
 from bfdpy.backends.macho.linkedit import padded
 from bfdpy.backends.macho.schemas import Schemas
+from bfdpy.backends.macho.symbols import are_external
 from bfdpy.codec import strings
 from bfdpy.codec.arrays import Array
 from bfdpy.codec.schema import pack_rows
@@ -40,7 +41,7 @@ class SymbolTables(NamedTuple):
 
 def range_of(n_type: Array) -> Array:
     """Symbols are written as locals (0), then external definitions (1), then the rest (2)."""
-    is_external = n_type & (c.N_STAB | c.N_EXT) == c.N_EXT
+    is_external = are_external(n_type)
     is_undefined = np.isin(n_type & c.N_TYPE, (c.N_UNDF, c.N_PBUD))
     ranges: Array = is_external * (1 + is_undefined)
     return ranges

@@ -11,7 +11,7 @@ from bfdpy.backends.elf import schemas
 from bfdpy.backends.elf.combined import CombinedSections, CombinedSymbols, combined_relocations
 from bfdpy.backends.elf.file import ElfFile
 from bfdpy.backends.elf.new import shape_of
-from bfdpy.codec.arrays import Array, groups
+from bfdpy.codec.arrays import Array, groups, joined
 from bfdpy.codec.schema import layout
 from bfdpy.link import foreign
 from bfdpy.link.job import Group, Job
@@ -79,8 +79,7 @@ class ElfOutput(Output):
         return [name for name, _, _ in parts]
 
     def input_tables(self) -> tuple[Sequence[Table], Sequence[Table]]:
-        natives = (each.binary.native for each in self.job.objects)
-        files = [file for file in natives if isinstance(file, ElfFile)]
+        files = list(self.job.natives(ElfFile).values())
         if not files or len(files) < len(self.job.objects):
             return super().input_tables()
         return [CombinedSections(files)], [CombinedSymbols(files)]
@@ -97,13 +96,13 @@ class ElfOutput(Output):
         dtype = layout(schemas.shdr(*self.shape)).dtype
         files = [each.binary.native for each in job.objects]
         is_own = foreign.is_native(job, self.format)
-        parts = (
-            file.opened.sections.tobytes() or bytes(dtype.itemsize)
+        parts = [
+            file.section_table.records
             if isinstance(file, ElfFile)
-            else bytes(file.section_table.count * dtype.itemsize)
+            else np.zeros(file.section_table.count, dtype)
             for file in files
-        )
-        self.records = np.frombuffer(b"".join(parts), dtype)
+        ]
+        self.records = joined([np.zeros(0, dtype), *parts])
         self._follow_links()
         stacks = self.records["sh_flags"][sections.name == _STACK_NOTE]
         asked = job.options.executable_stack

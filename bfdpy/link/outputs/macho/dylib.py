@@ -81,7 +81,7 @@ def _name_of(binary: Binary) -> str | None:
 def moved_symbols(dylib: Dylib, used: Set[str], release: tuple[int, ...]) -> Iterator[str]:
     """Errors for the $ld$ symbols which say that, on this release, the library was another."""
     platform, minimum, _ = release
-    for name in [name for name in dylib.symbols if "$ld$" in name]:
+    for name in (name for name in dylib.symbols if name.startswith("$ld$")):
         if match := _AT_RELEASE.fullmatch(name):
             applies = version_number(match[2]) == minimum & ~0xFF
             subject = match[3] if match[1] == "hide" else ""

@@ -47,8 +47,7 @@ class MachOOutput(Output):
 
     @lazy
     def combined(self) -> CombinedFile | None:
-        natives = (each.binary.native for each in self.job.objects)
-        files = [file for file in natives if isinstance(file, MachOFile)]
+        files = list(self.job.natives(MachOFile).values())
         is_all = len(files) == len(self.job.objects) > 0
         return CombinedFile(files) if is_all and not may_scatter(files[0]) else None
 
@@ -90,8 +89,7 @@ class MachOOutput(Output):
     def target(self) -> tuple[str, str | None]:
         """By default the objects' platform, and the latest release that any of them asks for."""
         job, options = self.job, self.job.options
-        natives = (each.binary.native for each in job.objects)
-        files = (file for file in natives if isinstance(file, MachOFile))
+        files = job.natives(MachOFile).values()
         stated = {file: theirs for file in files if (theirs := file.platform)}
         platform = options.platform or next(iter(stated.values()), "macos")
         for file, theirs in stated.items():

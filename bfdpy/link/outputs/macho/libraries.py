@@ -20,10 +20,8 @@ _PUBLIC = re.compile(r"/usr/lib/[^/]+|/System/Library/Frameworks/([^/]+)\.framew
 _PLAIN_NAME = re.compile(r"[\w.+-]+")
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False)
 class Dependency:
-    """A library that the image may come to load."""
-
     dylib: Dylib
     linkage: str = "load"
     is_needed: bool = False

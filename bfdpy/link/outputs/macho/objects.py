@@ -36,8 +36,7 @@ class Objects:
         """`type_ids` are those of the job's relocations."""
         self._type_ids = type_ids
         self.job, sections, symbols = job, job.sections, job.symbols
-        natives = enumerate(each.binary.native for each in job.objects)
-        self.files = {index: file for index, file in natives if isinstance(file, MachOFile)}
+        self.files = job.natives(MachOFile)
         self.first_sections = sections.file.searchsorted(np.arange(len(job.objects))).tolist()
         self.section_flags = np.zeros(sections.count, np.int64)
         has_atoms = np.zeros(len(job.objects), np.bool_)
@@ -136,10 +135,9 @@ class Objects:
         """A label, a length and a kind for each run of data among instructions."""
         parts = [np.zeros((4, 0), np.int64)]
         for index, file in self.files.items():
-            if file.table_span("data_in_code")[1]:
-                runs = file.table_rows("data_in_code", file.schemas.data_in_code)
+            if len(runs := file.table_rows("data_in_code", file.schemas.data_in_code)):
                 ids = file.section_table.opened_at(runs["offset"])
-                offsets = runs["offset"] - file.section_table.records["addr"][ids].astype(np.int64)
+                offsets = runs["offset"] - file.section_table.opened_starts[ids]
                 columns = (ids + self.first_sections[index], offsets, runs["length"], runs["kind"])
                 parts.append(np.stack(columns)[:, ids != NO_ID])
         sections, offsets, lengths, kinds = np.concatenate(parts, axis=1)

@@ -5,13 +5,13 @@ import numpy as np
 from bfdpy.backends.macho import constants as c
 from bfdpy.backends.macho.schemas import Schemas
 from bfdpy.backends.macho.write_symbols import encode_symbols, range_fields
-from bfdpy.codec.arrays import Array, are_among, ascending
+from bfdpy.codec.arrays import Array, are_among, ascending, starting
 from bfdpy.codec.leb128 import ulebs
 from bfdpy.codec.schema import pack_rows
 from bfdpy.link.job import Job
 from bfdpy.link.outputs.macho.linkage import Linkage
 from bfdpy.link.outputs.macho.objects import grown
-from bfdpy.link.tables import IMPORTED, starting
+from bfdpy.link.tables import IMPORTED
 from bfdpy.model.kinds import ABSOLUTE, NO_ID, Binding, SectionKind, SymbolKind
 
 EXECUTE_HEADER = "__mh_execute_header"
